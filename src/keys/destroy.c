@@ -105,6 +105,7 @@ static kvs_status fence(keyring *k, const destroy_target *t) {
     LOCKED(&k->mutex);
     sighting s = aim(k, t);
     kvs_status status = KVS_OK;
+    promoted_fence(k, s.line.scopes[SCOPE_ORG]);
     for (size_t level = 0; level <= s.level; level++) {
         if (s.victims[level] && t->renew && s.victims[level]->kind == SLOT_USER)
             status = renew_user(k, s.victims[level]);
@@ -165,6 +166,7 @@ static kvs_status destroy_listed(keyring *k, const opaque_id *slot_ids, size_t c
         if (!is_listed(it, slot_ids, count))
             continue;
         kill_pins_of(k, it);
+        promoted_fence(k, it);
         if (renew && !user && it->kind == SLOT_USER && slot_is_live(it))
             user = it;
         else

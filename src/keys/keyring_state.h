@@ -87,5 +87,9 @@ lineage keyring_lineage(const keyring *k, const scope_path *path);
 /* Under `mutex`. `user_id`, which may be NULL, stands in for a user without a name. */
 void keyring_resolve(const keyring *k, lineage *line, const opaque_id *user_id);
 
+/* As the writer, under `mutex`: destroys the promoted generation of the org that a tenant's slot
+ * lies in. The slot may be NULL. */
+void promoted_fence(keyring *k, const slot *inside);
+
 /* Visits every leaf in batches, and collects orphans on the way. Takes the locks itself. */
 KVS_MUST_USE kvs_status sweep_run(keyring *k, sweep_goal goal);
