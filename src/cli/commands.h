@@ -3,6 +3,9 @@
 
 #include "cli/command.h"
 
+/* In the order that help lists them. Ends with NULL. */
+extern const command *const commands_all[];
+
 extern const command cmd_init, cmd_serve, cmd_status;
 extern const command cmd_key_create, cmd_key_list, cmd_key_revoke, cmd_key_reset;
 extern const command cmd_erase, cmd_cert_list, cmd_cert_get;

@@ -25,7 +25,7 @@ typedef struct {
     text_list urls;
 } reserved_settings;
 
-typedef enum { PROOFS_ON, PROOFS_OFF } proof_setting;
+typedef enum { PROOFS_ON, PROOFS_SAMPLED, PROOFS_OFF } proof_setting;
 
 typedef struct {
     const char *name;

@@ -9,12 +9,14 @@ const char *gate_verdict_name(proof_verdict verdict) {
         [PROOF_PENDING] = "pending",   [PROOF_ISOLATED] = "isolated",
         [PROOF_NO_CACHE] = "no-cache", [PROOF_WAIVED] = "waived",
         [PROOF_LEAKS] = "leaks",       [PROOF_INCONCLUSIVE] = "inconclusive",
+        [PROOF_SAMPLED] = "sampled",
     };
     return names[verdict];
 }
 
 static bool opens(proof_verdict verdict) {
-    return verdict == PROOF_ISOLATED || verdict == PROOF_NO_CACHE || verdict == PROOF_WAIVED;
+    return verdict == PROOF_ISOLATED || verdict == PROOF_SAMPLED || verdict == PROOF_NO_CACHE ||
+           verdict == PROOF_WAIVED;
 }
 
 bool gate_is_open(const gate *g) {

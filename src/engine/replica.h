@@ -9,6 +9,7 @@ enum { ENGINE_MAX_REPLICAS = 64 };
 typedef enum {
     PROOF_PENDING,
     PROOF_ISOLATED,
+    PROOF_SAMPLED, /* isolated on whichever processes behind a router answered */
     PROOF_NO_CACHE,
     PROOF_WAIVED,
     PROOF_LEAKS,
