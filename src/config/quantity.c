@@ -98,3 +98,13 @@ void quantity_write_size(buf *out, uint64_t bytes) {
 void quantity_write_duration(buf *out, uint64_t ms) {
     write_amount(out, ms, time_units, COUNT_OF(time_units));
 }
+
+bool quantity_read_percent(slice text, uint64_t *share) {
+    static const unit bare = {QUANTITY_WHOLE / 100, {""}};
+    slice rest = slice_trim(text);
+    return take_term(&rest, &bare, 1, share) && slice_is(rest, "%") && *share <= QUANTITY_WHOLE;
+}
+
+void quantity_write_percent(buf *out, uint64_t share) {
+    buf_printf(out, "%g%%", (double)share * 100 / QUANTITY_WHOLE);
+}

@@ -61,6 +61,19 @@ static kvs_status parse_limit(slice text, uint64_t *limit) {
     return KVS_OK;
 }
 
+static kvs_status parse_amount(slice text, uint64_t *amount) {
+    if (!slice_to_u64(text, amount) || *amount > RULE_LIMIT_MAX)
+        return FAIL(KVS_INVALID, "write a whole number from 0 to %" PRIu64 " in digits alone",
+                    RULE_LIMIT_MAX);
+    return KVS_OK;
+}
+
+static kvs_status parse_share(slice text, uint64_t *share) {
+    if (!quantity_read_percent(text, share))
+        return FAIL(KVS_INVALID, "write a percentage from 0%% to 100%%, with its sign");
+    return KVS_OK;
+}
+
 static kvs_status check_item(rule_id id, slice item) {
     if (slice_is_nocase(item, "all") || slice_is_nocase(item, "none"))
         return FAIL(KVS_INVALID, "`all` and `none` stand alone, and media hosts must be named");
@@ -121,6 +134,10 @@ kvs_status rule_parse(rule_id id, slice text, arena *memory, rule_value *out) {
         return parse_scope(text, &out->number);
     case RULE_DURATION:
         return parse_duration(text, &out->number);
+    case RULE_AMOUNT:
+        return parse_amount(text, &out->number);
+    case RULE_SHARE:
+        return parse_share(text, &out->number);
     case RULE_LIMIT:
         return parse_limit(text, &out->number);
     default:
@@ -150,6 +167,8 @@ void rule_format(rule_id id, const rule_value *value, buf *out) {
         buf_text(out, scope_level_name((scope_level)value->number));
     else if (rules[id].kind == RULE_DURATION)
         format_duration(value->number, out);
+    else if (rules[id].kind == RULE_SHARE)
+        quantity_write_percent(out, value->number);
     else if (value->number == RULE_UNLIMITED)
         buf_text(out, "unlimited");
     else

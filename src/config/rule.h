@@ -28,7 +28,15 @@
       "The budget of tokens for a day in UTC, or `unlimited`.")                                    \
     X(RULE_TOKENS_PER_MONTH, "tokens_per_month", RULE_LIMIT,                                       \
       "The budget of tokens for a calendar month in UTC, or `unlimited`.")
-#define RULES(X) RULES_OF_CACHE(X) RULES_OF_ACCESS(X)
+/* The operator's estimates, which bind no request. */
+#define RULES_OF_RISK(X)                                                                           \
+    X(RULE_VALUE_AT_RISK, "value_at_risk", RULE_AMOUNT,                                            \
+      "What a project's prompts are worth to an attacker, in any unit.")                           \
+    X(RULE_LEAK_LOSS, "leak_loss", RULE_AMOUNT,                                                    \
+      "What one leak costs, in prompt tokens; 0 if unknown.")                                      \
+    X(RULE_DETECTION_RATE, "detection_rate", RULE_SHARE,                                           \
+      "The percentage of attacks that are stopped before they leak.")
+#define RULES(X) RULES_OF_CACHE(X) RULES_OF_ACCESS(X) RULES_OF_RISK(X)
 
 #define RULE_ID(id, name, kind, help) id,
 typedef enum { RULES(RULE_ID) RULE_COUNT } rule_id;
@@ -38,6 +46,8 @@ typedef enum {
     RULE_SCOPE,
     RULE_DURATION,
     RULE_LIMIT,
+    RULE_AMOUNT,
+    RULE_SHARE, /* of QUANTITY_WHOLE */
     RULE_NAMES,
     RULE_RANGES,
     RULE_HOSTS
@@ -56,6 +66,11 @@ typedef struct {
 
 const char *rule_name(rule_id id);
 rule_kind rule_kind_of(rule_id id);
+
+/* Whether it is one of RULES_OF_RISK, which only an operator may set. */
+static inline bool rule_is_estimate(rule_id id) {
+    return rule_kind_of(id) == RULE_AMOUNT || rule_kind_of(id) == RULE_SHARE;
+}
 
 /* KVS_INVALID, listing the names, if there is no such rule. */
 KVS_MUST_USE kvs_status rule_find(slice name, rule_id *out);

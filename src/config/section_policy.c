@@ -47,6 +47,14 @@ static const setting_type type_list = {"list of text", read_rule};
                  : (kind) == RULE_HOSTS ? "none"                                                   \
                                         : "all"},
 
-static const setting rows[] = {RULES_OF_ACCESS(ROW){0}};
+static const setting_type type_share = {"percentage", read_rule};
+
+#define RISK_ROW(id, name, kind, help)                                                             \
+    {name, (kind) == RULE_SHARE ? &type_share : &type_limit, (id) * sizeof(rule_value), help,      \
+     .fallback = (kind) == RULE_SHARE     ? "0%"                                                   \
+                 : (id) == RULE_LEAK_LOSS ? "0"                                                    \
+                                          : "1"},
+
+static const setting rows[] = {RULES_OF_ACCESS(ROW) RULES_OF_RISK(RISK_ROW){0}};
 
 const section section_policy = {RULE_COUNT * sizeof(rule_value), rows};

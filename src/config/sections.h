@@ -11,6 +11,7 @@ extern const section section_root, section_model, section_cache, section_tier, s
 extern const section section_admin, section_identity, section_issuer;
 extern const section section_tls, section_root_key;
 extern const section section_policy;
+extern const section section_audit_plan;
 extern const setting_type type_ranges; /* cidr_list */
 
 /* Checks across the entries of a list, once the whole file is read. `at` is the list. */

@@ -70,6 +70,11 @@ typedef struct {
     uint64_t drain_ms;  /* for running requests after SIGTERM */
 } timeout_settings;
 
+typedef struct {
+    uint64_t budget, period_ms;
+    uint64_t catch_rate; /* of QUANTITY_WHOLE */
+} audit_plan_settings;
+
 enum { ISSUERS_MAX = 16 };
 
 /* In gateway_headers.user, stands for the body's fields that name a user. */
@@ -125,6 +130,7 @@ typedef struct {
     uint64_t threads; /* gateway loops; by default one per core, at most 8 */
     uint64_t max_connections;
     timeout_settings timeouts;
+    audit_plan_settings audit_plan;
     model_settings *models;
     size_t model_count;
     cache_settings cache;

@@ -95,6 +95,10 @@ static kvs_status read_duration(const place *at, const setting *s, void *field) 
     return read_amount(at, s, field, quantity_read_duration, "30s, 15m or 24h");
 }
 
+static kvs_status read_percent(const place *at, const setting *s, void *field) {
+    return read_amount(at, s, field, quantity_read_percent, "90%");
+}
+
 static kvs_status read_choice(const place *at, const setting *s, void *field) {
     const char *text = NULL;
     TRY(single_value(at, &text));
@@ -164,6 +168,7 @@ const setting_type type_address = {"address", read_address};
 const setting_type type_number = {"whole number", read_number, buf_decimal};
 const setting_type type_size = {"size", read_size, quantity_write_size};
 const setting_type type_duration = {"duration", read_duration, quantity_write_duration};
+const setting_type type_percent = {"percentage", read_percent, quantity_write_percent};
 const setting_type type_choice = {"choice", read_choice};
 const setting_type type_texts = {"list of text", read_texts, .may_be_blank = true};
 const setting_type type_one_or_more = {"text, or a list", read_one_or_more};

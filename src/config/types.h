@@ -9,6 +9,7 @@ extern const setting_type type_address;     /* const char *, HOST:PORT */
 extern const setting_type type_number;      /* uint64_t */
 extern const setting_type type_size;        /* uint64_t, in bytes */
 extern const setting_type type_duration;    /* uint64_t, in milliseconds */
+extern const setting_type type_percent;     /* uint64_t, of QUANTITY_WHOLE */
 extern const setting_type type_choice;      /* an enum */
 extern const setting_type type_texts;       /* text_list */
 extern const setting_type type_one_or_more; /* text_list, never empty */

@@ -75,6 +75,8 @@ static kvs_status check_value(const policy_snapshot *now, const policy_change *c
     TRY(rule_parse(id, change->values[id], &memory, &value));
     policy_pair pair = policy_find(now, change->org, change->project);
     if (change->author == AUTHOR_ORG_ADMIN) {
+        if (rule_is_estimate(id))
+            return FAIL(KVS_DENIED, "only an operator may set it");
         if (change->project.len)
             TRY(check_within(id, &value, pair.project));
         if (!change->project.len ||
