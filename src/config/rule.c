@@ -16,6 +16,10 @@ static const struct {
     rule_kind kind;
 } rules[RULE_COUNT] = {RULES(RULE_ROW)};
 
+const char *const rule_words[RULE_COUNT][RULE_WORDS_MAX] = {
+    [RULE_RESPONSES] = {"off", "exact", "semantic"},
+};
+
 const char *rule_name(rule_id id) {
     return rules[id].name;
 }
@@ -41,6 +45,16 @@ static kvs_status parse_scope(slice text, uint64_t *level) {
         if (slice_is_nocase(text, scope_level_name((scope_level)*level)))
             return KVS_OK;
     return FAIL(KVS_INVALID, "write request, session, user, project or org");
+}
+
+static kvs_status parse_choice(const char *const *words, slice text, uint64_t *index) {
+    SCOPED(buf) all = {0};
+    for (*index = 0; words[*index]; (*index)++) {
+        if (slice_is_nocase(text, words[*index]))
+            return KVS_OK;
+        buf_printf(&all, "%s%s", !*index ? "" : words[*index + 1] ? ", " : " or ", words[*index]);
+    }
+    return FAIL(KVS_INVALID, "write %s", buf_cstr(&all));
 }
 
 static kvs_status parse_duration(slice text, uint64_t *ms) {
@@ -132,6 +146,8 @@ kvs_status rule_parse(rule_id id, slice text, arena *memory, rule_value *out) {
     switch (rules[id].kind) {
     case RULE_SCOPE:
         return parse_scope(text, &out->number);
+    case RULE_CHOICE:
+        return parse_choice(rule_words[id], text, &out->number);
     case RULE_DURATION:
         return parse_duration(text, &out->number);
     case RULE_AMOUNT:
@@ -165,6 +181,8 @@ void rule_format(rule_id id, const rule_value *value, buf *out) {
             buf_printf(out, "%s%s", i ? "," : "", value->items.items[i]);
     else if (rules[id].kind == RULE_SCOPE)
         buf_text(out, scope_level_name((scope_level)value->number));
+    else if (rules[id].kind == RULE_CHOICE)
+        buf_text(out, rule_words[id][value->number]);
     else if (rules[id].kind == RULE_DURATION)
         format_duration(value->number, out);
     else if (rules[id].kind == RULE_SHARE)

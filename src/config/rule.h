@@ -12,7 +12,8 @@
 #define RULES_OF_CACHE(X)                                                                          \
     X(RULE_REUSE, "reuse", RULE_SCOPE, "Who may reuse whose state.")                               \
     X(RULE_RETENTION, "retention", RULE_DURATION, "How long an idle cache key lasts.")             \
-    X(RULE_MAX_AGE, "max_age", RULE_DURATION, "How long a cache key lasts at most.")
+    X(RULE_MAX_AGE, "max_age", RULE_DURATION, "How long a cache key lasts at most.")               \
+    X(RULE_RESPONSES, "responses", RULE_CHOICE, "The response cache: `off`, `exact` or `semantic`.")
 #define RULES_OF_ACCESS(X)                                                                         \
     X(RULE_MODELS, "models", RULE_NAMES, "The models that may be used, or `all` or `none`.")       \
     X(RULE_NETWORKS, "networks", RULE_RANGES,                                                      \
@@ -46,6 +47,7 @@ typedef enum {
     RULE_SCOPE,
     RULE_DURATION,
     RULE_LIMIT,
+    RULE_CHOICE, /* one of rule_words */
     RULE_AMOUNT,
     RULE_SHARE, /* of QUANTITY_WHOLE */
     RULE_NAMES,
@@ -58,7 +60,7 @@ enum { RULE_TEXT_MAX = 8192, RULE_ITEMS_MAX = 256 };
 #define RULE_UNLIMITED UINT64_MAX
 
 typedef struct {
-    uint64_t number; /* a scope_level, milliseconds or a limit */
+    uint64_t number; /* a scope_level, milliseconds, a limit or the index of a word */
     bool all;        /* a list that holds everything */
     text_list items;
     cidr_list ranges; /* of RULE_RANGES: one for each item */
@@ -66,6 +68,12 @@ typedef struct {
 
 const char *rule_name(rule_id id);
 rule_kind rule_kind_of(rule_id id);
+
+typedef enum { RESPONSES_OFF, RESPONSES_EXACT, RESPONSES_SEMANTIC } response_reuse;
+
+/* The words of each RULE_CHOICE, tightest first, and then NULL. */
+enum { RULE_WORDS_MAX = 6 };
+extern const char *const rule_words[RULE_COUNT][RULE_WORDS_MAX];
 
 /* Whether it is one of RULES_OF_RISK, which only an operator may set. */
 static inline bool rule_is_estimate(rule_id id) {

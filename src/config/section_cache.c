@@ -28,7 +28,29 @@ static const setting rows[] = {
      "The most that the blocks of preambles may hold, beside the tiers. One org's may hold a "
      "quarter of it.",
      .fallback = "4GiB", .min = 1ULL << 20, .max = 1ULL << 50},
+    {"responses", &type_choice, offsetof(cache_settings, responses),
+     "Whether a user's repeated request is answered from the [response cache](responses.md).",
+     .fallback = "off", .choices = rule_words[RULE_RESPONSES]},
+    {"response_ttl", &type_duration, offsetof(cache_settings, response_ttl_ms),
+     "How long a cached response is served at most.", .fallback = "1h", .min = SECONDS(1),
+     .max = DAYS(365)},
+    {"embeddings_model", &type_text, offsetof(cache_settings, embeddings_model),
+     "The entry of `models` that compares questions under `responses: semantic`."},
+    {"similarity", &type_number, offsetof(cache_settings, similarity),
+     "The least cosine similarity, in percent, at which two questions can be the same.",
+     .fallback = "80", .min = 50, .max = 100},
     {0},
 };
+
+kvs_status section_cache_finish_all(const place *at, const settings *s) {
+    const char *name = s->cache.embeddings_model;
+    if (!name && s->cache.responses == RESPONSES_SEMANTIC)
+        return FAIL_AT(at, "`responses: semantic` needs `embeddings_model`, the name of a model");
+    for (size_t i = 0; name && i < s->model_count; i++)
+        if (strcmp(s->models[i].name, name) == 0)
+            return KVS_OK;
+    return name ? FAIL_AT(at, "`embeddings_model` must be the name of an entry in `models`")
+                : KVS_OK;
+}
 
 const section section_cache = {sizeof(cache_settings), rows};

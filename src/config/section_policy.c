@@ -39,13 +39,19 @@ static kvs_status read_ranges(const place *at, const setting *s, void *field) {
 
 const setting_type type_ranges = {"list of CIDR ranges", read_ranges, .may_be_blank = true};
 static const setting_type type_limit = {"number", read_rule};
+static const setting_type type_word = {"text", read_rule};
 static const setting_type type_list = {"list of text", read_rule};
 
 #define ROW(id, name, kind, help)                                                                  \
-    {name, (kind) == RULE_LIMIT ? &type_limit : &type_list, (id) * sizeof(rule_value), help,       \
-     .fallback = (kind) == RULE_LIMIT   ? "unlimited"                                              \
-                 : (kind) == RULE_HOSTS ? "none"                                                   \
-                                        : "all"},
+    {name,                                                                                         \
+     (kind) == RULE_LIMIT    ? &type_limit                                                         \
+     : (kind) == RULE_CHOICE ? &type_word                                                          \
+                             : &type_list,                                                         \
+     (id) * sizeof(rule_value), help,                                                              \
+     .fallback = (kind) == RULE_LIMIT    ? "unlimited"                                             \
+                 : (kind) == RULE_CHOICE ? "off"                                                   \
+                 : (kind) == RULE_HOSTS  ? "none"                                                  \
+                                         : "all"},
 
 static const setting_type type_share = {"percentage", read_rule};
 

@@ -59,6 +59,8 @@ static kvs_status finish(const place *at, void *filled) {
         s->threads = default_threads();
     place models = schema_member(at, "models");
     TRY(section_model_finish_all(&models, s));
+    place cache = schema_member(at, "cache");
+    TRY(section_cache_finish_all(&cache, s));
     place tiers = schema_member(at, "tiers");
     return section_tier_finish_all(&tiers, s);
 }

@@ -15,5 +15,6 @@ extern const section section_audit_plan;
 extern const setting_type type_ranges; /* cidr_list */
 
 /* Checks across the entries of a list, once the whole file is read. `at` is the list. */
+KVS_MUST_USE kvs_status section_cache_finish_all(const place *at, const settings *s);
 KVS_MUST_USE kvs_status section_model_finish_all(const place *at, const settings *s);
 KVS_MUST_USE kvs_status section_tier_finish_all(const place *at, settings *s);

@@ -61,6 +61,10 @@ typedef struct {
     uint64_t max_orgs, max_projects; /* likewise, in all and per org */
     uint64_t max_age_ms;             /* no generation gets older, however busy */
     uint64_t preamble_memory;
+    response_reuse responses;
+    uint64_t response_ttl_ms;
+    const char *embeddings_model; /* one of `models`, or NULL */
+    uint64_t similarity;          /* in percent */
 } cache_settings;
 
 typedef struct {

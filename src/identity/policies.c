@@ -83,6 +83,9 @@ static kvs_status check_value(const policy_snapshot *now, const policy_change *c
             (rule_kind_of(id) == RULE_LIMIT && value.number != RULE_UNLIMITED))
             TRY(check_within(id, &value, pair.org));
     }
+    if (id == RULE_RESPONSES && value.number == RESPONSES_SEMANTIC &&
+        !policy_settings(now)->cache.embeddings_model)
+        return FAIL(KVS_INVALID, "`semantic` needs cache.embeddings_model in the settings");
     return id == RULE_MODELS ? check_models(policy_settings(now), &value) : KVS_OK;
 }
 

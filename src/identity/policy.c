@@ -156,6 +156,7 @@ kvs_status policy_load(db *d, const settings *s, policy_snapshot **out) {
     p->defaults[RULE_REUSE].number = s->cache.reuse;
     p->defaults[RULE_RETENTION].number = s->cache.retention_ms;
     p->defaults[RULE_MAX_AGE].number = s->cache.max_age_ms;
+    p->defaults[RULE_RESPONSES].number = s->cache.responses;
     TRY(policy_rows_each(d, take_row, p));
     TRY(resolve_all(p));
     *out = TAKE(p);
