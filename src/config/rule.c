@@ -11,12 +11,16 @@
 #define RULE_ROW(id, name, kind, help) [id] = {name, kind},
 #define RULE_WORD(id, name, kind, help) " " name
 
+enum { MOST_NOISE_MS = 10000 };
+
 static const struct {
     const char *name;
     rule_kind kind;
 } rules[RULE_COUNT] = {RULES(RULE_ROW)};
 
 const char *const rule_words[RULE_COUNT][RULE_WORDS_MAX] = {
+    [RULE_ON_PROBING] = {"suspend", "narrow", "throttle", "alert"},
+    [RULE_ON_ANOMALY] = {"suspend", "narrow", "throttle", "alert"},
     [RULE_RESPONSES] = {"off", "exact", "semantic"},
 };
 
@@ -61,6 +65,13 @@ static kvs_status parse_duration(slice text, uint64_t *ms) {
     if (!quantity_read_duration(text, ms) || *ms < SECONDS(1) || *ms > DAYS(3650))
         return FAIL(KVS_INVALID, "write a duration from 1s to 3650d, such as 30m or 24h");
     return KVS_OK;
+}
+
+static kvs_status parse_wait(slice text, uint64_t most, uint64_t *ms) {
+    if (slice_is_nocase(text, "off") || (quantity_read_duration(text, ms) && *ms <= most))
+        return KVS_OK;
+    return FAIL(KVS_INVALID, "write `off`, or a duration of at most %s",
+                most == MOST_NOISE_MS ? "10s, such as 200ms" : "365d, such as 1h");
 }
 
 /* Zero is refused: other gateways read it as no limit, and no Retry-After would be true. */
@@ -154,6 +165,9 @@ kvs_status rule_parse(rule_id id, slice text, arena *memory, rule_value *out) {
         return parse_amount(text, &out->number);
     case RULE_SHARE:
         return parse_share(text, &out->number);
+    case RULE_WAIT:
+        return parse_wait(text, id == RULE_TIMING_NOISE ? MOST_NOISE_MS : DAYS(365), &out->number);
+    case RULE_QUOTA:
     case RULE_LIMIT:
         return parse_limit(text, &out->number);
     default:
@@ -183,7 +197,9 @@ void rule_format(rule_id id, const rule_value *value, buf *out) {
         buf_text(out, scope_level_name((scope_level)value->number));
     else if (rules[id].kind == RULE_CHOICE)
         buf_text(out, rule_words[id][value->number]);
-    else if (rules[id].kind == RULE_DURATION)
+    else if (rules[id].kind == RULE_WAIT && !value->number)
+        buf_text(out, "off");
+    else if (rules[id].kind == RULE_DURATION || rules[id].kind == RULE_WAIT)
         format_duration(value->number, out);
     else if (rules[id].kind == RULE_SHARE)
         quantity_write_percent(out, value->number);
@@ -214,7 +230,7 @@ static bool item_within(rule_id id, const rule_value *value, size_t index,
 }
 
 bool rule_within(rule_id id, const rule_value *value, const rule_value *bound) {
-    if (rules[id].kind == RULE_SCOPE)
+    if (rules[id].kind == RULE_SCOPE || rules[id].kind == RULE_WAIT)
         return value->number >= bound->number;
     if (!is_list(id))
         return value->number <= bound->number;

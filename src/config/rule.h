@@ -37,7 +37,18 @@
       "What one leak costs, in prompt tokens; 0 if unknown.")                                      \
     X(RULE_DETECTION_RATE, "detection_rate", RULE_SHARE,                                           \
       "The percentage of attacks that are stopped before they leak.")
-#define RULES(X) RULES_OF_CACHE(X) RULES_OF_ACCESS(X) RULES_OF_RISK(X)
+#define RULES_OF_WATCH(X)                                                                          \
+    X(RULE_ON_PROBING, "on_probing", RULE_CHOICE,                                                  \
+      "The response to probing: `alert`, `throttle`, `narrow` or `suspend`.")                      \
+    X(RULE_ON_ANOMALY, "on_anomaly", RULE_CHOICE, "The same for every other alert on a user.")     \
+    X(RULE_RESPOND_FOR, "respond_for", RULE_WAIT, "How long such a response lasts, or `off`.")     \
+    X(RULE_EXEMPT_KEYS, "exempt_keys", RULE_NAMES,                                                 \
+      "The ids of keys that are not watched, or `all` or `none`.")                                 \
+    X(RULE_TIMING_NOISE, "timing_noise", RULE_WAIT,                                                \
+      "The longest random delay where reuse crosses users, or `off`.")                             \
+    X(RULE_SHARED_PER_MINUTE, "shared_per_minute", RULE_QUOTA,                                     \
+      "One user's requests a minute that may share state with others, or `unlimited`.")
+#define RULES(X) RULES_OF_CACHE(X) RULES_OF_ACCESS(X) RULES_OF_WATCH(X) RULES_OF_RISK(X)
 
 #define RULE_ID(id, name, kind, help) id,
 typedef enum { RULES(RULE_ID) RULE_COUNT } rule_id;
@@ -50,6 +61,8 @@ typedef enum {
     RULE_CHOICE, /* one of rule_words */
     RULE_AMOUNT,
     RULE_SHARE, /* of QUANTITY_WHOLE */
+    RULE_WAIT,  /* milliseconds, or 0 for `off`; the longer is the tighter */
+    RULE_QUOTA, /* a limit for each user, and so handed down */
     RULE_NAMES,
     RULE_RANGES,
     RULE_HOSTS

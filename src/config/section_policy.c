@@ -61,6 +61,19 @@ static const setting_type type_share = {"percentage", read_rule};
                  : (id) == RULE_LEAK_LOSS ? "0"                                                    \
                                           : "1"},
 
-static const setting rows[] = {RULES_OF_ACCESS(ROW) RULES_OF_RISK(RISK_ROW){0}};
+#define WATCH_ROW(id, name, kind, help)                                                            \
+    {name,                                                                                         \
+     (kind) == RULE_QUOTA   ? &type_limit                                                          \
+     : (kind) == RULE_NAMES ? &type_list                                                           \
+                            : &type_word,                                                          \
+     (id) * sizeof(rule_value), help,                                                              \
+     .fallback = (kind) == RULE_CHOICE      ? "alert"                                              \
+                 : (kind) == RULE_QUOTA     ? "unlimited"                                          \
+                 : (kind) == RULE_NAMES     ? "none"                                               \
+                 : (id) == RULE_RESPOND_FOR ? "1h"                                                 \
+                                            : "off"},
+
+static const setting rows[] = {RULES_OF_ACCESS(ROW) RULES_OF_WATCH(WATCH_ROW)
+                                   RULES_OF_RISK(RISK_ROW){0}};
 
 const section section_policy = {RULE_COUNT * sizeof(rule_value), rows};

@@ -31,6 +31,8 @@ static const setting rows[] = {
      "What each org gets unless `kvseal policy set` says otherwise.", .section = &section_policy},
     {"audit_plan", &type_section, offsetof(settings, audit_plan),
      "How many [deep audits](audit-plan.md) run.", .section = &section_audit_plan},
+    {"watch", &type_section, offsetof(settings, watch), "[Detection and alerts](watch.md).",
+     .section = &section_watch},
     {"trusted_proxies", &type_ranges, offsetof(settings, trusted_proxies),
      "The proxies whose `X-Forwarded-For` is believed.", .fallback = "[]"},
     {"tiers", &type_sections, offsetof(settings, tiers),

@@ -10,7 +10,7 @@
 extern const section section_root, section_model, section_cache, section_tier, section_timeouts;
 extern const section section_admin, section_identity, section_issuer;
 extern const section section_tls, section_root_key;
-extern const section section_policy;
+extern const section section_policy, section_watch;
 extern const section section_audit_plan;
 extern const setting_type type_ranges; /* cidr_list */
 

@@ -7,6 +7,7 @@
 #include "config/rule.h"
 #include "config/secret_setting.h"
 #include "config/tier_settings.h"
+#include "config/watch_settings.h"
 #include "crypto/hash.h"
 
 typedef enum { ENGINE_LLAMA_SERVER, ENGINE_VLLM, ENGINE_SGLANG, ENGINE_TENSORRT_LLM } engine_kind;
@@ -139,6 +140,7 @@ typedef struct {
     size_t model_count;
     cache_settings cache;
     rule_value policy[RULE_COUNT]; /* the defaults, but for those in `cache` */
+    watch_settings watch;
     cidr_list trusted_proxies;
     tier_settings *tiers;
     size_t tier_count;

@@ -45,8 +45,10 @@ static jnode *node_at(const scanner *s, size_t index) {
     return (jnode *)(void *)s->doc->nodes.ptr + index;
 }
 
+enum { SHORT_ESCAPE = 1, RESPELLED = 2 };
+
 /* Adds a node for the text from `from` to here. */
-static kvs_status add_node(scanner *s, jkind kind, const uint8_t *from, bool escaped) {
+static kvs_status add_node(scanner *s, jkind kind, const uint8_t *from, unsigned escapes) {
     buf *nodes = &s->doc->nodes;
     size_t index = node_count(s);
     if (index >= JSCAN_MAX_NODES)
@@ -54,7 +56,8 @@ static kvs_status add_node(scanner *s, jkind kind, const uint8_t *from, bool esc
     if (nodes->cap - nodes->len < sizeof(jnode) && !buf_reserve(nodes, 64 * sizeof(jnode)))
         return FAIL_NO_MEMORY();
     nodes->len += sizeof(jnode);
-    *node_at(s, index) = (jnode){from, (uint32_t)(s->at - from), 1, kind, escaped};
+    *node_at(s, index) =
+        (jnode){from, (uint32_t)(s->at - from), 1, kind, escapes != 0, (escapes & RESPELLED) != 0};
     return KVS_OK;
 }
 
@@ -79,11 +82,11 @@ static const uint8_t *skip_plain(const uint8_t *at, const uint8_t *end) {
 
 static kvs_status scan_string(scanner *s) {
     const uint8_t *from = s->at++;
-    bool escaped = false;
+    unsigned escapes = 0;
     for (;;) {
         s->at = skip_plain(s->at, s->end);
         if (eat(s, '"'))
-            return add_node(s, J_STRING, from, escaped);
+            return add_node(s, J_STRING, from, escapes);
         int c = peek(s);
         if (c < ' ')
             return refuse(s, "a control character in a string must be escaped");
@@ -93,7 +96,8 @@ static kvs_status scan_string(scanner *s) {
         if (!length)
             return refuse(s, c == '\\' ? "a wrong escape, or half of a surrogate pair"
                                        : "the text is not UTF-8");
-        escaped |= c == '\\';
+        if (c == '\\')
+            escapes |= length > 2 || s->at[1] == '/' ? RESPELLED : SHORT_ESCAPE;
         s->at += length;
     }
 }
@@ -118,14 +122,14 @@ static kvs_status scan_number(scanner *s) {
         if (!eat_digits(s))
             return refuse(s, "the exponent has no digits");
     }
-    return add_node(s, J_NUMBER, from, false);
+    return add_node(s, J_NUMBER, from, 0);
 }
 
 static kvs_status scan_word(scanner *s, slice word, jkind kind) {
     if ((size_t)(s->end - s->at) < word.len || memcmp(s->at, word.ptr, word.len) != 0)
         return refuse(s, "a value was expected");
     s->at += word.len;
-    return add_node(s, kind, s->at - word.len, false);
+    return add_node(s, kind, s->at - word.len, 0);
 }
 
 static bool same_key(const jnode *a, const jnode *b) {

@@ -13,9 +13,10 @@ typedef enum { J_NULL, J_BOOL, J_NUMBER, J_STRING, J_ARRAY, J_OBJECT } jkind;
 typedef struct {
     const uint8_t *text; /* the value as written, quotes and brackets included */
     uint32_t len;
-    unsigned size : 27; /* nodes in this subtree, itself included */
+    unsigned size : 26; /* nodes in this subtree, itself included */
     unsigned kind : 4;
-    unsigned escaped : 1; /* a string that holds a backslash */
+    unsigned escaped : 1;   /* a string that holds a backslash */
+    unsigned respelled : 1; /* and among those \u or \/, which have other spellings */
 } jnode;
 
 /* Zero-initialise it. Scanning again reuses its memory. */
