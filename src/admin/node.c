@@ -5,6 +5,7 @@
 #include "admin/root_watch.h"
 #include "backup/restore.h"
 #include "base/clock.h"
+#include "db/postgres.h"
 #include "store/sweeper.h"
 
 erase_context node_erase_context(const node *n) {
@@ -28,7 +29,7 @@ kvs_status node_open(const settings *s, node **out) {
     n->settings = settings_retain(s);
     TRY(root_cells_open(s, &n->root));
     TRY(restore_finish(s->state));
-    TRY(db_open(s->state, &n->db));
+    TRY(db_open_state(s, &n->db));
     TRY(audit_open(s->state, &n->log));
     TRY(policies_open(n->db, s, &n->policies));
     OWNED(policy_snapshot) held = NULL;

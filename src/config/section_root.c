@@ -14,10 +14,12 @@ static const setting rows[] = {
      .section = &section_admin},
     {"identity", &type_section, offsetof(settings, identity),
      "[Callers](identity.md) that a proxy or a token names.", .section = &section_identity},
-    {"state", &type_path, offsetof(settings, state),
+    {"state", &type_state, offsetof(settings, state),
      "The folder for keys, credentials and the audit log. It is created on first use, private to "
-     "its owner.",
+     "its owner. A `postgres://` URL makes this node one of a [fleet](fleet.md).",
      .fallback = "state"},
+    {"fleet", &type_section, offsetof(settings, fleet), "This node in a [fleet](fleet.md).",
+     .section = &section_fleet},
     {"root", &type_section, offsetof(settings, root), "Where the [root key](roots.md) is kept.",
      .fallback = "{type: file}", .section = &section_root_key},
     {"previous_root", &type_section, offsetof(settings, previous_root),
@@ -59,6 +61,7 @@ static kvs_status finish(const place *at, void *filled) {
     settings *s = filled;
     if (!s->threads)
         s->threads = default_threads();
+    TRY(section_fleet_finish(at, s));
     place models = schema_member(at, "models");
     TRY(section_model_finish_all(&models, s));
     place cache = schema_member(at, "cache");

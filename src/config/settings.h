@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/scope.h"
+#include "config/fleet_settings.h"
 #include "config/root_settings.h"
 #include "config/rule.h"
 #include "config/secret_setting.h"
@@ -130,7 +131,8 @@ typedef struct {
     server_tls_settings tls;
     admin_settings admin;
     identity_settings identity;
-    const char *state;
+    const char *state; /* always a folder: in a fleet, this node's own */
+    fleet_settings fleet;
     root_settings root, previous_root;
     uint64_t threads; /* gateway loops; by default one per core, at most 8 */
     uint64_t max_connections;
@@ -145,6 +147,10 @@ typedef struct {
     tier_settings *tiers;
     size_t tier_count;
 } settings;
+
+static inline bool settings_in_fleet(const settings *s) {
+    return s->fleet.url != NULL;
+}
 
 /* A refusal names the file, the line, the setting and the remedy. */
 KVS_MUST_USE kvs_status settings_load(const char *path, const settings **out);

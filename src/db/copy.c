@@ -53,13 +53,8 @@ static kvs_status gather(db *d, const char *sql, buf *out) {
     return query_run(d, &(query){sql, .visit = take_line, .context = out});
 }
 
-static kvs_status take_number(void *out, const query_value *columns) {
-    *(uint64_t *)out = columns[0].integer;
-    return KVS_OK;
-}
-
 static kvs_status number(db *d, const char *sql, uint64_t *out) {
-    return query_run(d, &(query){sql, .visit = take_number, .context = out});
+    return query_run(d, &(query){sql, .visit = query_take_integer, .context = out});
 }
 
 static const char *next_line(slice *rest) {
@@ -85,7 +80,7 @@ static kvs_status connect_both(const char *folder, const char *state_folder, boo
     if (!c)
         return FAIL_NO_MEMORY();
     db *d = &c->base;
-    d->in_use = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    connection_init(d, &sqlite_backend);
     TRY(file_join(d->path, folder, DB_FILE));
     if (sqlite3_open(d->path, &d->sqlite) != SQLITE_OK)
         return connection_failure(d);

@@ -1,70 +1,32 @@
 #include "db/db.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "db/connection.h"
-#include "db/schema.h"
 
-enum { BUSY_WAIT_MS = 5000, HEADER_VERSION_AT = 60 };
-
-/* SQLite makes side files even to read, so the version is first taken from the file's header.
- * Creating the file here sets its mode, which those side files inherit. */
-static kvs_status prepare_file(const char *path) {
-    SCOPED(descriptor) fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return FAIL_ERRNO("cannot open %s", path);
-    uint8_t header[HEADER_VERSION_AT + 4];
-    if (file_read_at(fd, SPAN_OF(header), 0) != KVS_OK)
-        return file_sync_parent(path); /* a new file */
-    if (!slice_starts(SLICE_OF(header), "SQLite format 3"))
-        return KVS_OK; /* for SQLite to recover or refuse */
-    uint64_t version = 0;
-    for (size_t i = HEADER_VERSION_AT; i < sizeof header; i++)
-        version = version << 8 | header[i];
-    return schema_check(path, version);
-}
-
-static kvs_status open_connection(db *d) {
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(d->path, &d->sqlite, flags, NULL) != SQLITE_OK)
-        return connection_failure(d);
-    /* Where it cannot open the file for writing, SQLite quietly settles for reading. */
-    if (sqlite3_db_readonly(d->sqlite, "main"))
-        return FAIL(KVS_IO, "cannot open %s for writing; check the disk and the file's owner",
-                    d->path);
-    sqlite3_busy_timeout(d->sqlite, BUSY_WAIT_MS);
-    /* A newer version may still be in the write-ahead log, which closing would fold in. */
-    sqlite3_db_config(d->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    uint64_t version;
-    TRY(schema_version(d, &version));
-    sqlite3_db_config(d->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    TRY(connection_execute(d, "PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL;"
-                              "PRAGMA temp_store = MEMORY; PRAGMA trusted_schema = OFF"));
-    return schema_migrate(d, version);
-}
-
-kvs_status db_open(const char *state_folder, db **out) {
-    OWNED(db) d = calloc(1, sizeof *d);
-    if (!d)
-        return FAIL_NO_MEMORY();
-    *d = (db){.in_use = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+void connection_init(db *d, const db_backend *backend) {
+    *d = (db){.backend = backend,
+              .in_use = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
               .queue_mutex = PTHREAD_MUTEX_INITIALIZER,
               .committed = PTHREAD_COND_INITIALIZER};
     list_init(&d->queue);
-    TRY(file_join(d->path, state_folder, DB_FILE));
-    TRY(prepare_file(d->path));
-    TRY(open_connection(d));
-    *out = TAKE(d);
-    return KVS_OK;
 }
 
 void db_free(db *d) {
-    if (!d)
-        return;
-    sqlite3_close(d->sqlite);
+    if (d)
+        d->backend->close(d);
     free(d);
+}
+
+bool db_is_shared(const db *d) {
+    return d->backend != &sqlite_backend;
+}
+
+kvs_status db_read(db *d, db_work *work, void *context) {
+    TRY(d->backend->begin(d, TRANSACTION_READ));
+    kvs_status status = work(d, context);
+    d->backend->end(d);
+    return status;
 }
 
 typedef struct {
@@ -80,28 +42,29 @@ static kvs_status run_writer(db *d, writer *w) {
     TRY(connection_execute(d, "SAVEPOINT work"));
     outcome_save(&w->result, w->work(d, w->context));
     if (w->result.status != KVS_OK) {
-        if (sqlite3_get_autocommit(d->sqlite))
-            return outcome_restore(&w->result); /* SQLite gave up the whole transaction */
+        if (d->backend->gave_up(d))
+            return outcome_restore(&w->result);
         TRY(connection_execute(d, "ROLLBACK TO work"));
     }
     return connection_execute(d, "RELEASE work");
 }
 
 static kvs_status run_group(db *d, list *group) {
-    TRY(connection_execute(d, "BEGIN IMMEDIATE"));
     LIST_EACH(link, group)
         TRY(run_writer(d, CONTAINER_OF(link, writer, link)));
     return connection_execute(d, "COMMIT");
 }
 
 static void commit_group(db *d, list *group) {
-    LOCKED(&d->in_use);
-    kvs_status status = run_group(d, group);
+    kvs_status status = d->backend->begin(d, TRANSACTION_WRITE);
+    if (status == KVS_OK) {
+        status = run_group(d, group);
+        d->backend->end(d);
+    }
     if (status == KVS_OK)
         return;
     LIST_EACH(link, group)
         outcome_save(&CONTAINER_OF(link, writer, link)->result, status);
-    sqlite3_exec(d->sqlite, "ROLLBACK", NULL, NULL, NULL);
 }
 
 /* Commits for all who are waiting. The queue's mutex is held, except during the commit. */

@@ -1,5 +1,6 @@
-/* Statements, for the files that own a table. Nothing here is particular to SQLite: parameters are
- * written $1, $2 and so on, and values are integers or bytes. */
+/* Statements, for the files that own a table. Each must suit both SQLite and PostgreSQL:
+ * parameters are written $1, $2 and so on, values are integers or bytes, and now_ms() is the
+ * database's clock. NULL is read as no bytes. */
 #pragma once
 
 #include "base/slice.h"
@@ -25,9 +26,15 @@ typedef struct {
     size_t parameter_count;
     query_visit *visit; /* NULL where no rows are wanted */
     void *context;
+    uint64_t timeout_ms; /* for PostgreSQL, if less than the usual 10 s */
 } query;
 
+/* Outside db_write a statement is a durable transaction of its own, which does not wait for the
+ * fleet's writer. */
 KVS_MUST_USE kvs_status query_run(db *d, const query *q);
+
+/* A query_visit that stores the first column in the uint64_t `out`. */
+KVS_MUST_USE kvs_status query_take_integer(void *out, const query_value *columns);
 
 /* Copies a column of exactly that size; KVS_TAMPERED for any other. */
 KVS_MUST_USE kvs_status query_copy(const query_value *column, span out);

@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/buf.h"
 #include "db/connection.h"
 #include "db/query.h"
 
-/* Entry N takes version N to N + 1. Add to the end; never change one that was released. */
+/* Entry N takes version N to N + 1. Add to the end; never change one that was released.
+ * They serve both databases, so they use only the types INTEGER and BLOB, and the literal x''. */
 static const char *const MIGRATIONS[] = {
     "CREATE TABLE key_pages (id INTEGER PRIMARY KEY, sealed BLOB NOT NULL);"
     "CREATE TABLE credentials (id BLOB PRIMARY KEY, hash BLOB NOT NULL, kind INTEGER NOT NULL,"
@@ -52,14 +54,9 @@ kvs_status schema_check(const char *path, uint64_t version) {
     return KVS_OK;
 }
 
-static kvs_status take_version(void *version, const query_value *columns) {
-    *(uint64_t *)version = columns[0].integer;
-    return KVS_OK;
-}
-
 kvs_status schema_version(db *d, uint64_t *out) {
     *out = 0;
-    TRY(query_run(d, &(query){"PRAGMA user_version", .visit = take_version, .context = out}));
+    TRY(query_run(d, &(query){"PRAGMA user_version", .visit = query_take_integer, .context = out}));
     return schema_check(d->path, *out);
 }
 
@@ -77,4 +74,42 @@ kvs_status schema_migrate(db *d, uint64_t from) {
     TRY(db_write(d, apply_migrations, &from));
     /* Puts the version in the file's header, where an older kvseal looks first. */
     return connection_execute(d, "PRAGMA wal_checkpoint");
+}
+
+static kvs_status apply_translated(db *d, const char *migration) {
+    static const char *const WORDS[][2] = {
+        {" INTEGER", " BIGINT"}, {" BLOB", " BYTEA"}, {" x''", " ''::BYTEA"}};
+    SCOPED(buf) sql = {0};
+    while (*migration) {
+        size_t i = 0;
+        while (i < COUNT_OF(WORDS) && strncmp(migration, WORDS[i][0], strlen(WORDS[i][0])) != 0)
+            i++;
+        bool found = i < COUNT_OF(WORDS);
+        buf_add(&sql, found ? slice_text(WORDS[i][1]) : slice_make(migration, 1));
+        migration += found ? strlen(WORDS[i][0]) : 1;
+    }
+    const char *text = buf_cstr(&sql);
+    TRY(buf_status(&sql));
+    return connection_execute(d, text);
+}
+
+/* Reads the version under the writer's lock, since several nodes may start at once. */
+kvs_status schema_migrate_shared(db *d, void *unused) {
+    (void)unused;
+    uint64_t present = 0, version = 0;
+    TRY(query_run(d, &(query){"SELECT count(*) FROM pg_tables WHERE tablename = 'kvseal_version'"
+                              " AND schemaname = current_schema()",
+                              .visit = query_take_integer, .context = &present}));
+    if (!present)
+        TRY(connection_execute(d, "CREATE TABLE kvseal_version (version BIGINT PRIMARY KEY);"
+                                  "INSERT INTO kvseal_version VALUES (0);"
+                                  "CREATE FUNCTION now_ms() RETURNS BIGINT LANGUAGE SQL AS 'SELECT"
+                                  " (extract(epoch FROM clock_timestamp()) * 1000)::BIGINT'"));
+    TRY(query_run(d, &(query){"SELECT version FROM kvseal_version", .visit = query_take_integer,
+                              .context = &version}));
+    TRY(schema_check(d->path, version));
+    for (uint64_t i = version; i < COUNT_OF(MIGRATIONS); i++)
+        TRY(apply_translated(d, MIGRATIONS[i]));
+    return query_run(d, &(query){"UPDATE kvseal_version SET version = $1 WHERE version < $1",
+                                 &QUERY_INTEGER(COUNT_OF(MIGRATIONS)), 1});
 }

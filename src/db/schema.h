@@ -13,3 +13,6 @@ KVS_MUST_USE kvs_status schema_version(db *d, uint64_t *out);
 
 /* Applies what follows version `from`, in one transaction. */
 KVS_MUST_USE kvs_status schema_migrate(db *d, uint64_t from);
+
+/* A db_work that checks a PostgreSQL database's version and brings it up to date. */
+KVS_MUST_USE kvs_status schema_migrate_shared(db *d, void *unused);

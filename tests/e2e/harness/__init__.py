@@ -4,6 +4,7 @@ from harness.chat import Reply, ask, document, logprob_gap
 from harness.kvseal import Kvseal, Settings, model
 from harness.llama import ALL_CORES, BareLlama
 from harness.paths import KVSEAL, LLAMA_SERVER, ROOT, SHARED_DATA, SMOL, TINY, TOOLS_TEMPLATE
+from harness.postgres import Postgres
 from harness.server import Response, freeze, is_running, wait_for
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "TOOLS_TEMPLATE",
     "BareLlama",
     "Kvseal",
+    "Postgres",
     "Reply",
     "Response",
     "Settings",
