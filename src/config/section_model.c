@@ -13,7 +13,8 @@ static const char *const engines[] = {[ENGINE_LLAMA_SERVER] = "llama-server",
                                       [ENGINE_SGLANG] = "sglang",
                                       [ENGINE_TENSORRT_LLM] = "tensorrt-llm",
                                       NULL};
-static const char *const switches[] = {[PROOFS_ON] = "on", [PROOFS_OFF] = "off", NULL};
+static const char *const proofs[] = {
+    [PROOFS_ON] = "on", [PROOFS_SAMPLED] = "sampled", [PROOFS_OFF] = "off", NULL};
 
 static const setting tls_rows[] = {
     {"ca", &type_path, offsetof(client_tls_settings, ca),
@@ -91,8 +92,9 @@ static const setting rows[] = {
      "The name or number of the user that the engine runs as. No other can open the socket.",
      .fallback_help = "kvseal's own", .only = ONLY(ENGINE_VLLM) | ONLY(ENGINE_SGLANG)},
     {"proof", &type_choice, offsetof(model_settings, proof),
+     "`sampled` is for `urls` that are a [router or service](salted-engines.md#behind-a-router). "
      "`off` serves routes without proving them isolated, and shows them as waived.",
-     .fallback = "on", .choices = switches, .only = SALTED},
+     .fallback = "on", .choices = proofs, .only = SALTED},
     {"proof_interval", &type_duration, offsetof(model_settings, proof_interval_ms),
      "How often each route of each replica is proven again.", .fallback = "15m", .min = SECONDS(1),
      .max = DAYS(30), .only = SALTED},
@@ -159,6 +161,9 @@ static kvs_status finish(const place *at, void *filled) {
     TRY(check_fields(at, &model->allow_fields));
     if (model->offload_user && !model->offload)
         return FAIL_AT(at, "offload_user needs offload, the path of the socket");
+    if (model->offload && model->proof == PROOFS_SAMPLED)
+        return FAIL_AT(at, "offload needs the engine's own address in urls, not a router's; "
+                           "remove offload or `proof: sampled`");
     return model->engine == ENGINE_LLAMA_SERVER ? KVS_OK : check_replicas(at, model);
 }
 

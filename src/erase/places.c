@@ -32,6 +32,10 @@ static const finding ENGINE_CACHE[] = {
          "slot that holds it. That slot is overwritten when the request ends."},
     [COPY_NOT_COVERED] = {PLACE_NOT_COVERED, "The engine's copy could not be cleared or observed."},
 };
+static const finding BEHIND_ROUTER = {
+    PLACE_UNREACHABLE,
+    "The salt is replaced, and the state stays in clear until evicted. The engines are behind a "
+    "router, so the proof that they honour salts is sampled: it may not have reached them all."};
 static const finding PURGED = {PLACE_ENGINE_RESTARTED,
                                "The engine's process was ended after the keys were destroyed. A "
                                "canary planted before that was "
@@ -129,6 +133,8 @@ static void purge_engine(engine *e, buf *unpurged, finding *cache, finding *heap
 static kvs_status add_engine(places *p, engine *e, buf *unpurged) {
     const char *model = engine_model(e)->name;
     finding cache = ENGINE_CACHE[engine_scrub(e, clock_ms() + SCRUB_MS)], heap = ENGINE_HEAP;
+    if (engine_model(e)->proof == PROOFS_SAMPLED)
+        cache = BEHIND_ROUTER;
     if (unpurged)
         purge_engine(e, unpurged, &cache, &heap);
     TRY(add_place(p, cache, "engine", model, " KV cache"));

@@ -2,7 +2,7 @@
 
 #include "crypto/random.h"
 
-static void write_words(buf *out, size_t count) {
+void pair_write_words(buf *out, size_t count) {
     static const char *const words[] = {
         "air",  "art",  "bank", "book", "car",  "case", "city", "day",  "door", "end",  "eye",
         "fact", "fire", "food", "game", "hand", "home", "job",  "land", "law",  "life", "line",
@@ -53,7 +53,7 @@ kvs_status pair_run(const probe_target *target, size_t words, pair_gauge gauge, 
     TRY(pin_ephemeral(&owner));
     TRY(pin_ephemeral(&stranger));
     SCOPED(buf) text = {0};
-    write_words(&text, words);
+    pair_write_words(&text, words);
     size_t prefix = text.len;
     for (pair_step which = 0; which < PAIR_STEPS; which++) {
         text.len = prefix;

@@ -19,6 +19,8 @@ typedef struct {
 
 typedef enum { BY_REPLIES, BY_COUNTERS } pair_gauge;
 
-/* Each of the `words` is at least one token, and seldom more. */
+/* Appends random words, each with a space. Each is at least one token, and seldom more. */
+void pair_write_words(buf *out, size_t count);
+
 KVS_MUST_USE kvs_status pair_run(const probe_target *target, size_t words, pair_gauge gauge,
                                  pair *out);

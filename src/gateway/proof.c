@@ -2,7 +2,7 @@
  * the engine's counters, then time. If none does, the prompt may be shorter than a block. */
 #include "gateway/proof.h"
 
-#include "gateway/finding.h"
+#include "gateway/sample.h"
 
 enum {
     LEAST_WORDS = 24,
@@ -19,6 +19,7 @@ typedef struct {
     const probe_target *target;
     buf *evidence;
     replica_traits traits;
+    bool sampled;        /* a router spreads the probes */
     bool counts_suffice; /* its replies are exact, or it says that it caches nothing */
     size_t words;
     uint64_t prompt_tokens;
@@ -56,7 +57,17 @@ static kvs_status try_timing(trial *t, finding *out) {
     return KVS_OK;
 }
 
+static kvs_status try_sample(trial *t, finding *out) {
+    sample seen;
+    TRY(sample_run(t->target, t->words, t->evidence, &seen));
+    t->prompt_tokens = seen.prompt_tokens;
+    *out = seen.found;
+    return KVS_OK;
+}
+
 static kvs_status try_length(trial *t, finding *out) {
+    if (t->sampled)
+        return try_sample(t, out);
     t->counted = false;
     TRY(try_gauge(t, BY_REPLIES, out));
     if (*out != FOUND_NO_HIT || t->counts_suffice)
@@ -112,7 +123,7 @@ static proof_verdict without_a_hit(const trial *t, finding last) {
         return PROOF_NO_CACHE;
     buf_clear(t->evidence);
     buf_printf(t->evidence, "no hit was seen, even by the same scope with %zu words; %s", t->words,
-               t->counted ? "its cache may be full, or a balancer may spread the probes"
+               t->counted ? "its cache may be full; behind a balancer, set `proof: sampled`"
                           : "have the engine report cached tokens, or set `proof: off`");
     return PROOF_INCONCLUSIVE;
 }
@@ -136,6 +147,7 @@ static kvs_status try_lengths(trial *t, finding *out) {
 
 proof_verdict proof_run(const probe_target *target, buf *evidence) {
     trial t = {.target = target, .evidence = evidence};
+    t.sampled = engine_model(target->engine)->proof == PROOFS_SAMPLED;
     t.counts_suffice =
         !replica_get_traits(target->replica, &t.traits) || t.traits.caching == CACHING_OFF;
     t.words = first_length(&t);
@@ -145,7 +157,9 @@ proof_verdict proof_run(const probe_target *target, buf *evidence) {
         buf_text(evidence, status_message());
         return PROOF_INCONCLUSIVE;
     }
-    if (found == FOUND_ISOLATED || found == FOUND_LEAK)
-        return found == FOUND_LEAK ? PROOF_LEAKS : PROOF_ISOLATED;
+    if (found == FOUND_LEAK)
+        return PROOF_LEAKS;
+    if (found == FOUND_ISOLATED)
+        return t.sampled ? PROOF_SAMPLED : PROOF_ISOLATED;
     return without_a_hit(&t, found);
 }

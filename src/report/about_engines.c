@@ -54,7 +54,7 @@ static fact read_version(const lineup *l, const json_t *entry) {
 
 static fact read_caching(const lineup *l, const json_t *entry) {
     (void)l;
-    if (has_proof(entry, "isolated") || has_proof(entry, "leaks"))
+    if (has_proof(entry, "isolated") || has_proof(entry, "sampled") || has_proof(entry, "leaks"))
         return (fact){.basis = BASIS_MEASURED, .value = "on", "A proof saw state being reused."};
     fact claimed = reported(entry, "prefix_caching");
     if (claimed.basis == BASIS_UNKNOWN && has_proof(entry, "no-cache"))
@@ -155,14 +155,20 @@ static void add_proof(const lineup *l, size_t index, const json_t *route) {
 }
 
 static void add_proofs(const lineup *l) {
-    bool waived = l->model->proof == PROOFS_OFF;
-    DOSSIER_ADD(l->d, "proofs", "Isolation proofs", BASIS_CONFIGURED,
-                waived ? "waived" : "required",
-                waived ? "The operator turned proofs off. Routes are served without evidence that "
-                         "the engine keeps tenants apart."
-                       : "A route is served only after a test since the engine's last start, in "
-                         "which one scope must hit its own cached state and another must miss it.",
-                .attention = waived);
+    static const char *const told[][2] = {
+        [PROOFS_ON] = {"required",
+                       "A route is served only after a test since the engine's last start, in "
+                       "which one scope must hit its own cached state and another must miss it."},
+        [PROOFS_SAMPLED] = {"sampled",
+                            "The engines are behind a router, which counts as one replica here. "
+                            "Tests reach whichever of them answer, so one that leaks can go "
+                            "unnoticed, and a new one serves before it is tested."},
+        [PROOFS_OFF] = {"waived", "The operator turned proofs off. Routes are served without "
+                                  "evidence that the engine keeps tenants apart."},
+    };
+    proof_setting mode = l->model->proof;
+    DOSSIER_ADD(l->d, "proofs", "Isolation proofs", BASIS_CONFIGURED, told[mode][0], told[mode][1],
+                .attention = mode != PROOFS_ON);
     for (size_t i = 0; i < l->count; i++) {
         const json_t *routes = json_object_get(l->replicas[i], "routes");
         for (size_t j = 0; is_up(l->replicas[i]) && j < json_array_size(routes); j++)

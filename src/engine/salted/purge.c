@@ -104,6 +104,9 @@ static kvs_status clear_all(crew *c, purging *run) {
 
 static purge_reach reach_of(crew *c) {
     engine_kind kind = c->options->model->engine;
+    /* A router would pass the flush and the canary to some of its processes only. */
+    if (c->options->model->proof == PROOFS_SAMPLED)
+        return PURGE_NOTHING;
     if (kind == ENGINE_SGLANG)
         return PURGE_FLUSHED;
     return kind == ENGINE_VLLM && c->offload && listeners_count(offload_registry(c->offload))

@@ -162,6 +162,7 @@ static void rest(member *m, uint64_t ms) {
 static void *run(void *context) {
     member *m = context;
     watcher w = {.member = m, .survey = {m->crew->options->model, &m->site, &m->stop}};
+    w.balanced = w.survey.model->proof == PROOFS_SAMPLED;
     site_label(&m->site, &w.label);
     while (!m->stop) {
         bool alarmed = m->suspect;
