@@ -32,4 +32,9 @@ library = Extension(
     define_macros=[("_GNU_SOURCE", None)],
     extra_compile_args=["-std=c11", "-fvisibility=hidden", "-fstack-protector-strong"],
 )
-setup(ext_modules=[library], cmdclass={"build_ext": BuildLibrary})
+setup(
+    ext_modules=[library],
+    cmdclass={"build_ext": BuildLibrary},
+    # ctypes loads it, so one wheel serves every version of Python.
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+)

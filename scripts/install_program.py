@@ -12,6 +12,8 @@ PACKAGES = {
     "valkey": "valkey-server ==9.1.0",
     "minio": "minio-server ==2025.01.20.14.49.07",
     "vault": "vault ==2.0.1",
+    "helm": "kubernetes-helm ==4.2.0",
+    "compose": "docker-compose ==5.5.1",
 }
 
 
