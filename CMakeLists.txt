@@ -28,7 +28,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  libuv openssl>=3.0 jansson yaml-0.1 sqlite3 libpq libcurl)
+                  libuv openssl>=3.0 jansson yaml-0.1 sqlite3 libpq libcurl libpcre2-8)
 # Not by pkg-config, whose flags for it would change how all our files are compiled.
 find_library(HIREDIS hiredis REQUIRED)
 # Only its header: a PKCS#11 module is loaded at run time.

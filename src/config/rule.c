@@ -21,6 +21,7 @@ static const struct {
 const char *const rule_words[RULE_COUNT][RULE_WORDS_MAX] = {
     [RULE_ON_PROBING] = {"suspend", "narrow", "throttle", "alert"},
     [RULE_ON_ANOMALY] = {"suspend", "narrow", "throttle", "alert"},
+    [RULE_SHARING] = {"off", "selective"},
     [RULE_RESPONSES] = {"off", "exact", "semantic"},
 };
 

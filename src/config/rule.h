@@ -20,6 +20,8 @@
       "The CIDR ranges that requests may come from, or `all` or `none`.")                          \
     X(RULE_MEDIA_HOSTS, "media_hosts", RULE_HOSTS,                                                 \
       "Each HOST or HOST:PORT that an engine may fetch media from, or `none`.")                    \
+    X(RULE_SHARING, "sharing", RULE_CHOICE,                                                        \
+      "Whether checked prefixes are shared within the org: `off` or `selective`.")                 \
     X(RULE_REQUESTS_PER_MINUTE, "requests_per_minute", RULE_LIMIT,                                 \
       "Requests a minute, or `unlimited`.")                                                        \
     X(RULE_TOKENS_PER_MINUTE, "tokens_per_minute", RULE_LIMIT,                                     \

@@ -35,6 +35,8 @@ static const setting rows[] = {
      "How many [deep audits](audit-plan.md) run.", .section = &section_audit_plan},
     {"watch", &type_section, offsetof(settings, watch), "[Detection and alerts](watch.md).",
      .section = &section_watch},
+    {"sharing", &type_section, offsetof(settings, sharing),
+     "What [selective sharing](sharing.md) may promote.", .section = &section_sharing},
     {"trusted_proxies", &type_ranges, offsetof(settings, trusted_proxies),
      "The proxies whose `X-Forwarded-For` is believed.", .fallback = "[]"},
     {"tiers", &type_sections, offsetof(settings, tiers),

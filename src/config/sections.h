@@ -9,6 +9,7 @@
 
 extern const section section_root, section_model, section_cache, section_tier, section_timeouts;
 extern const section section_admin, section_identity, section_issuer;
+extern const section section_sharing;
 extern const section section_tls, section_root_key;
 extern const section section_policy, section_watch;
 extern const section section_fleet;

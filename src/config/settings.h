@@ -7,6 +7,7 @@
 #include "config/root_settings.h"
 #include "config/rule.h"
 #include "config/secret_setting.h"
+#include "config/sharing_settings.h"
 #include "config/tier_settings.h"
 #include "config/watch_settings.h"
 #include "crypto/hash.h"
@@ -143,6 +144,7 @@ typedef struct {
     cache_settings cache;
     rule_value policy[RULE_COUNT]; /* the defaults, but for those in `cache` */
     watch_settings watch;
+    sharing_settings sharing;
     cidr_list trusted_proxies;
     tier_settings *tiers;
     size_t tier_count;
