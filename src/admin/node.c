@@ -7,6 +7,13 @@
 #include "base/clock.h"
 #include "db/postgres.h"
 #include "store/sweeper.h"
+#include "watch/reach.h"
+
+void node_forget(const void *the_node, slice org, slice project) {
+    const node *n = the_node;
+    (void)project;
+    reach_forget(n->reach, org);
+}
 
 erase_context node_erase_context(const node *n) {
     return (erase_context){.settings = n->settings,
@@ -14,6 +21,8 @@ erase_context node_erase_context(const node *n) {
                            .log = n->log,
                            .keyring = n->keyring,
                            .credentials = n->credentials,
+                           .forget = node_forget,
+                           .forgetter = n,
                            .engines = n->roster.engines,
                            .engine_count = n->roster.count};
 }
@@ -105,10 +114,12 @@ kvs_status node_start_serving(node *n, gateway *g) {
     TRY(sweeper_start(n->sweeper));
     TRY(offload_hub_new(n->store, &n->offload));
     TRY(open_books(n));
+    TRY(reach_new(n->settings->threads, &n->reach));
+    TRY(reach_start(n->reach));
     TRY(issuers_new(n->log, &n->issuers));
     credentials_accept_tokens(n->credentials, n->issuers);
     gateway_open(g, &(gateway_parts){n->keyring, n->credentials, n->log, .policies = n->policies,
-                                     .accounts = n->accounts, .meter = n->meter,
+                                     .accounts = n->accounts, .meter = n->meter, .reach = n->reach,
                                      .erase = erase_for_tenant, .eraser = n,
                                      .preambles = n->preambles, .store = n->store});
     TRY(node_prepare(n, n->settings));
@@ -126,6 +137,7 @@ void node_free(node *n) {
     accounts_free(n->accounts);
     roster_cleanup(&n->roster);
     gateway_free(n->gateway);
+    reach_free(n->reach);
     offload_hub_free(n->offload);
     sweeper_free(n->sweeper);
     store_free(n->store);

@@ -34,6 +34,7 @@ typedef struct {
     offload_hub *offload;
     accounts *accounts;
     meter *meter;
+    struct reach *reach;
     issuers *issuers;
     struct root_watch *root_watch;
     roster roster;
@@ -51,6 +52,10 @@ KVS_MUST_USE kvs_status node_start_serving(node *n, gateway *g);
  * changed for tenants. */
 KVS_MUST_USE kvs_status node_prepare(node *n, const settings *s);
 KVS_MUST_USE kvs_status node_commit(node *n, const settings *s);
+
+/* Wipes what the node has noted of an org's prompts, after an erasure there on any node. An empty
+ * project or org stands for all. */
+void node_forget(const void *the_node, slice org, slice project);
 
 erase_context node_erase_context(const node *n);
 

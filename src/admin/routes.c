@@ -11,5 +11,5 @@ const admin_route *const routes_all[] = {
     &route_audit_pseudonym, &route_audit_prune,  &route_trust,         &route_trust_rotate,
     &route_whoami,          &route_openapi,      &route_policy_show,   &route_policy_set,
     &route_policy_unset,    &route_preamble_add, &route_preamble_list, &route_preamble_remove,
-    &route_usage,           &route_metrics,      &route_report,        NULL,
+    &route_advice, &route_usage,           &route_metrics,      &route_report,        NULL,
 };

@@ -70,3 +70,9 @@ void scope_format(buf *out, const scope_path *path) {
         }
     }
 }
+
+bool scope_covers(const scope_path *within, slice org, slice project) {
+    size_t depth = scope_depth(within);
+    return (depth <= SCOPE_ORG || slice_equal(within->names[SCOPE_ORG], org)) &&
+           (depth <= SCOPE_PROJECT || slice_equal(within->names[SCOPE_PROJECT], project));
+}

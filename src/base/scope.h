@@ -32,6 +32,9 @@ const char *scope_level_name(scope_level level);
 /* How many leading names are present. */
 size_t scope_depth(const scope_path *path);
 
+/* Whether that project lies inside `within`, which has at most an org and a project. */
+bool scope_covers(const scope_path *within, slice org, slice project);
+
 /* A name is 1 to SCOPE_NAME_MAX bytes of UTF-8 without control characters. The message of a
  * refusal does not repeat the name. */
 KVS_MUST_USE kvs_status scope_check_name(scope_level level, slice name);

@@ -87,6 +87,10 @@ kvs_status output_flush(void) {
     return lost ? FAIL_NO_MEMORY() : KVS_OK;
 }
 
+double output_number(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
 const char *output_member(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";

@@ -31,6 +31,9 @@ KVS_MUST_USE kvs_status output_flush(void);
 /* A string member of a reply; "" if it is absent. */
 const char *output_member(const json_t *object, const char *key);
 
+/* A number, whole or not; 0 if it is absent. */
+double output_number(const json_t *object, const char *key);
+
 enum { OUTPUT_MAX_COLUMNS = 12 };
 
 /* Aligned columns, filled row by row, headings first. Start it as {.columns = N}. */

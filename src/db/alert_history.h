@@ -1,6 +1,7 @@
 /* How many alerts each project has had, in one query. Blocks. */
 #pragma once
 
+#include "base/slice.h"
 #include "db/db.h"
 
 /* The names are valid during the visit. Folded repeats count once. */

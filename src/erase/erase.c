@@ -203,6 +203,8 @@ kvs_status erase_run(const erase_context *context, const erase_order *order, era
         TRY_IN(status, ERASE_REFUSED);
         return KVS_OK;
     }
+    if (context->forget)
+        context->forget(context->forgetter, slice_text(row.org), slice_text(row.project));
     buf *unpurged = order->purge_engines ? &out->unpurged : NULL;
     if (status != KVS_OK ||
         (status = certify(context, &row, unpurged, &out->certificate)) != KVS_OK) {

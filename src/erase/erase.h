@@ -12,6 +12,9 @@ typedef struct {
     credentials *credentials;
     engine *const *engines; /* none where no server runs */
     size_t engine_count;
+    /* Called once the pins are dead, to wipe fingerprints of prompts. May be NULL. */
+    void (*forget)(const void *forgetter, slice org, slice project);
+    const void *forgetter;
 } erase_context;
 
 /* Zero-initialise it. */

@@ -28,6 +28,7 @@ typedef struct {
     store *store;
     kvs_status (*erase)(void *eraser, const erase_order *, erase_result *); /* as erase_run */
     void *eraser;
+    struct reach *reach;
 } gateway_parts;
 
 void gateway_open(gateway *g, const gateway_parts *parts);

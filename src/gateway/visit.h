@@ -19,6 +19,7 @@ typedef struct {
     credential credential;
     pin *pin;
     limits_pass pass;
+    struct reach_sample *sample; /* NULL unless its gain from wider reuse is measured */
     bool named; /* it names a user */
     bool charged;
     uint64_t started_us;
@@ -39,6 +40,9 @@ KVS_MUST_USE kvs_status visit_reserve(visit *v, policy_pair rules, const jnode *
 /* Of a prepared request. */
 bool visit_spends_tokens(const visit *v);
 uint64_t visit_estimate_prompt(const visit *v);
+
+/* Of a prepared request; visit_charge hands the sample in. */
+void visit_sample_reach(visit *v, const policy *rules, const jnode *body);
 
 /* Meters the request and gives back what it held of its limits, once. It comes before the answer's
  * last bytes, so that whatever the client does next already sees it. */

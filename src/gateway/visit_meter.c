@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "gateway/visit.h"
+#include "watch/reach.h"
 
 enum { BYTES_PER_TOKEN = 4 };
 
@@ -63,6 +64,8 @@ void visit_charge(visit *v) {
             count_tokens(v, row.counts);
         meter_add(r->lane->gateway->parts.meter, lane_index(r->lane), &row);
     }
+    reach_end(r->lane->gateway->parts.reach, TAKE(v->sample),
+              row.counts[USAGE_PROMPT] - row.counts[USAGE_ESTIMATED], row.counts[USAGE_CACHED]);
     limits_leave(&v->pass, row.counts[USAGE_PROMPT] + row.counts[USAGE_COMPLETION], now);
     if (r->state != REQUEST_NEW)
         count_in_metrics(v, row.counts);
