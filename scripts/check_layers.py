@@ -11,7 +11,7 @@ from pathlib import Path
 LAYERS = [
     "cli",
     "admin gateway check",
-    "backup erase watch report preamble sharing",
+    "answers backup erase watch report preamble sharing",
     "fleet",
     "engine",
     "offload",

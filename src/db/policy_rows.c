@@ -35,3 +35,24 @@ kvs_status policy_rows_each(db *d, policy_row_visit *visit, void *context) {
         d, &(query){"SELECT org, project, author, name, value FROM policies ORDER BY org, project",
                     .visit = take_rule, .context = &(policy_visitor){visit, context}});
 }
+
+kvs_status policy_rows_count_change(db *d, slice org) {
+    return query_run(d, &(query){"INSERT INTO policy_editions (org, changes) VALUES ($1, 1)"
+                                 " ON CONFLICT (org) DO UPDATE SET changes = policy_editions.changes + 1",
+                                 &QUERY_BYTES(org), 1});
+}
+
+typedef struct {
+    policy_edition_visit *visit;
+    void *context;
+} edition_visitor;
+
+static kvs_status take_edition(void *context, const query_value *columns) {
+    const edition_visitor *v = context;
+    return v->visit(v->context, columns[0].bytes, columns[1].integer);
+}
+
+kvs_status policy_rows_each_edition(db *d, policy_edition_visit *visit, void *context) {
+    return query_run(d, &(query){"SELECT org, changes FROM policy_editions ORDER BY org", .visit = take_edition,
+                                 .context = &(edition_visitor){visit, context}});
+}

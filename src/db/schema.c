@@ -43,6 +43,8 @@ static const char *const MIGRATIONS[] = {
     " session_pseudonym BLOB NOT NULL, reason BLOB NOT NULL, by_name BLOB NOT NULL,"
     " by_role INTEGER NOT NULL, by_id BLOB NOT NULL);"
     "CREATE INDEX holds_by_org ON holds (org);",
+
+    "CREATE TABLE policy_editions (org BLOB PRIMARY KEY, changes INTEGER NOT NULL);",
 };
 
 kvs_status schema_check(const char *path, uint64_t version) {

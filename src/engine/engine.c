@@ -74,6 +74,38 @@ kvs_status engine_serves(const engine *e, engine_route route) {
                 engine_route_path(route), why ? ": " : "", why ? why : "");
 }
 
+static bool find_weights(engine *e, digest *out) {
+    bool found = false;
+    replica *r;
+    for (size_t i = 0; (r = engine_replica(e, i)); i++) {
+        digest own;
+        if (!replica_get_weights(r, &own))
+            continue;
+        if (found && !digest_equal(&own, out))
+            return false;
+        *out = own;
+        found = true;
+    }
+    return found;
+}
+
+bool engine_identity(engine *e, digest *out) {
+    const model_settings *m = e->options.model;
+    digest weights;
+    if (!find_weights(e, &weights))
+        return false;
+    hasher h;
+    hash_start(&h);
+    hash_add(&h, SLICE_OF(weights));
+    hash_add_field(&h, slice_text(engine_kind_name(m->engine)));
+    hash_add_field(&h, slice_text(m->name));
+    hash_add_field(&h, slice_text(m->revision));
+    for (size_t i = 0; i < m->args.count; i++)
+        hash_add_field(&h, slice_text(m->args.items[i]));
+    *out = hash_finish(&h);
+    return true;
+}
+
 kvs_status engine_shares_preambles(engine *e) {
     const char *why = e->adapter->why_no_preambles(e->state);
     return why ? FAIL(KVS_INVALID, "%s", why) : KVS_OK;

@@ -56,6 +56,10 @@ bool engine_offers(const engine *e, engine_route route);
 /* engine_offers, as KVS_INVALID with a message that tells the client why not. */
 KVS_MUST_USE kvs_status engine_serves(const engine *e, engine_route route);
 
+/* Stands for all that decides the model's answers, as far as kvseal can see it. False while no
+ * replica is up, or those that are up differ. */
+bool engine_identity(engine *e, digest *out);
+
 /* KVS_INVALID with the reason, unless requests to it can read a preamble's blocks. */
 KVS_MUST_USE kvs_status engine_shares_preambles(engine *e);
 

@@ -19,6 +19,7 @@ struct replica {
     pthread_mutex_t mutex;   /* guards all that follows */
     bool up, retired, has_traits;
     replica_traits traits;
+    digest weights;
     const char *org;
     uint64_t epoch;
     char label[LABEL_MAX], cause[STATUS_MESSAGE_MAX];
@@ -96,6 +97,17 @@ bool replica_get_traits(replica *r, replica_traits *out) {
     LOCKED(&r->mutex);
     *out = r->traits;
     return r->has_traits;
+}
+
+void replica_set_weights(replica *r, const digest *weights) {
+    LOCKED(&r->mutex);
+    r->weights = *weights;
+}
+
+bool replica_get_weights(replica *r, digest *out) {
+    LOCKED(&r->mutex);
+    *out = r->weights;
+    return r->up;
 }
 
 kvs_status replica_read_counters(replica *r, cache_counters *out) {

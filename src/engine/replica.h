@@ -51,6 +51,11 @@ void replica_set_traits(replica *r, const replica_traits *traits);
 /* False for an engine that kvseal runs itself, whose counts of reused tokens are exact. */
 bool replica_get_traits(replica *r, replica_traits *out);
 
+/* For adapters, while the replica is down: a hash of its weights, or of what it says of them. */
+void replica_set_weights(replica *r, const digest *weights);
+/* False while it is down. */
+bool replica_get_weights(replica *r, digest *out);
+
 /* From the engine's metrics, if it has them. Blocks. */
 KVS_MUST_USE kvs_status replica_read_counters(replica *r, cache_counters *out);
 

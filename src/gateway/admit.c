@@ -80,5 +80,6 @@ kvs_status visit_admit(visit *v, refusal *why) {
     TRY(status);
     TRY(visit_reserve(v, rules, body, why));
     visit_sample_reach(v, rules.project, body);
+    visit_plan_recall(v, rules.project, body);
     return refusal_from(visit_log_start(v), "log_unwritable", why);
 }

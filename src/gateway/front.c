@@ -198,7 +198,7 @@ static void on_body(void *context, http_exchange *x) {
     l->running++;
     v->model->running++;
     l->dropped_fields += v->request.conversion.dropped_count;
-    request_run(&v->request);
+    visit_run(v);
 }
 
 static void on_gone(http_exchange *x) {
@@ -209,6 +209,8 @@ static void on_gone(http_exchange *x) {
     visit *v = x->owner;
     v->exchange = NULL;
     v->result = "client-left";
+    if (v->recalling)
+        return;
     if (v->request.state == REQUEST_NEW) {
         visit_free(v);
         return;

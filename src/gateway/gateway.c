@@ -75,6 +75,7 @@ kvs_status gateway_bind(const settings *s, gateway **out) {
     pthread_mutex_init(&g->refusals.mutex, NULL);
     TRY(lineup_new(s, 0, &g->lineup));
     TRY(self_erase_open(&g->erasures));
+    TRY(recall_desk_open(&g->recalls));
     SCOPED(descriptor) fd = -1;
     TRY(http_bind_tcp(s->listen, &fd));
     while (g->lane_count < s->threads) {
@@ -192,6 +193,7 @@ void gateway_free(gateway *g) {
         return;
     gateway_close(g);
     self_erase_free(g->erasures);
+    recall_desk_free(g->recalls);
     for (size_t i = 0; i < g->lane_count; i++) {
         lane *l = &g->lanes[i];
         loop_free(l->loop);

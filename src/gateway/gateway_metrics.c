@@ -1,7 +1,7 @@
 /* The gateway's share of /metrics. Declared in gateway.h. Labels come only from the settings and
  * from literals, so no tenant can add a series or put a name into one. */
 #include "base/thread.h"
-#include "gateway/lane.h"
+#include "gateway/recall.h"
 
 typedef void model_writer(buf *out, const char *name, const char *model, const served_model *m);
 
@@ -48,6 +48,7 @@ static const struct {
 void gateway_write_metrics(gateway *g, buf *out) {
     metric_single(out, "connections", "gauge", "Open connections of clients.", g->connections);
     refusal_tally_write_metrics(&g->refusals, out);
+    recall_write_metrics(g->recalls, out);
     LOCKED(&g->mutex);
     for (size_t f = 0; f < COUNT_OF(families); f++) {
         metric_family(out, families[f].name, families[f].type, families[f].help);

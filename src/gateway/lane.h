@@ -53,6 +53,7 @@ struct gateway {
     _Atomic size_t connections;
     budget bodies;
     struct self_erase_desk *erasures;
+    struct recall_desk *recalls;
     refusal_tally refusals;
 };
 

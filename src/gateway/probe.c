@@ -1,5 +1,6 @@
 #include "gateway/probe.h"
 
+#include "answers/stored.h"
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "json/write.h"
@@ -11,6 +12,7 @@ typedef struct {
     const api *api;
     pin *pin;
     buf body;
+    buf *reply; /* may be NULL */
     uint64_t started_us, micros;
     outcome result;
     latch settled;
@@ -21,8 +23,9 @@ static probe *probe_of(request *r) {
 }
 
 static void on_reply(request *r, slice json) {
-    (void)json;
     probe *p = probe_of(r);
+    if (p->reply)
+        buf_add(p->reply, json);
     p->micros = clock_us() - p->started_us;
     outcome_save(&p->result, KVS_OK);
 }
@@ -58,6 +61,7 @@ static kvs_status run(probe *p, const probe_target *target) {
     TRY(loop_call(l, start, p));
     while (!latch_wait_for(&p->settled, STOP_POLL_MS))
         if (latch_wait_for(target->stop, 0) ||
+(target->deadline_ms && clock_ms() >= target->deadline_ms) ||
             (target->replica && replica_epoch(target->replica) != target->epoch))
             TRY(loop_call(l, cancel, p));
     return outcome_restore(&p->result);
@@ -107,4 +111,37 @@ kvs_status probe_prefill(const probe_target *target, pin *p, slice org, slice to
     TRY(run(&one, target));
     *used = one.request.ticket.replica;
     return KVS_OK;
+}
+
+static kvs_status read_vectors(const buf *reply, size_t count, buf *out) {
+    SCOPED(jdoc) doc = {0};
+    TRY(buf_status(reply));
+    TRY(jdoc_scan(&doc, buf_slice(reply)));
+    JNODE_EACH(item, jnode_get(doc.root, "data")) {
+        uint64_t index = jnode_u64_or(jnode_get(item, "index"), count);
+        const jnode *numbers = jnode_get(item, "embedding");
+        if (index >= count || out[index].len || jnode_count(numbers) > STORED_MAX_DIMENSIONS)
+            return FAIL(KVS_INVALID, "the engine gave an embedding that does not fit");
+        JNODE_EACH(number, numbers) {
+            double value = 0;
+            vector_add(&out[index], jnode_double(number, &value) ? (float)value : 0);
+        }
+        TRY(buf_status(&out[index]));
+    }
+    return KVS_OK;
+}
+
+kvs_status probe_embed(const probe_target *target, pin *p, slice org, const slice *texts,
+                       size_t count, buf *out) {
+    TRY(engine_serves(target->engine, ROUTE_EMBEDDINGS));
+    SCOPED(buf) reply = {0};
+    SCOPED(probe) one = probe_for(target, p);
+    one.request.org = org;
+    one.reply = &reply;
+    buf_text(&one.body, "{\"input\":[");
+    for (size_t i = 0; i < count; i++)
+        jwrite_slice(&one.body, NULL, texts[i]);
+    buf_text(&one.body, "]}");
+    TRY(run(&one, target));
+    return read_vectors(&reply, count, out);
 }

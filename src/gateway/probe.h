@@ -13,6 +13,7 @@ typedef struct {
     engine_route route;
     uint64_t epoch; /* the probe is cancelled once the replica leaves it */
     latch *stop;    /* cancels the probe */
+    uint64_t deadline_ms; /* likewise, by clock_ms; 0 for none */
 } probe_target;
 
 typedef struct {
@@ -29,3 +30,8 @@ KVS_MUST_USE kvs_status probe_send(const probe_target *target, pin *p, slice tex
  * replica that serves `org`, which it gives. The target's route is ROUTE_COMPLETIONS. */
 KVS_MUST_USE kvs_status probe_prefill(const probe_target *target, pin *p, slice org, slice tokens,
                                       replica **used);
+
+/* Appends each text's vector, as little-endian float32, to its buffer in `out`. The target's route
+ * is ROUTE_EMBEDDINGS. */
+KVS_MUST_USE kvs_status probe_embed(const probe_target *target, pin *p, slice org,
+                                    const slice *texts, size_t count, buf *out);

@@ -2,6 +2,7 @@
 
 #include "gateway/api/gather.h"
 #include "gateway/api/openai.h"
+#include "gateway/recording.h"
 
 /* So many characters of the salt in a row count as showing it. */
 enum { TELLING_RUN = 8 };
@@ -96,6 +97,8 @@ static kvs_status convert(relay *r, slice json,
     TRY(scan(r, json));
     TRY(blame_engine(r, write(r->conversion, r->doc->root, out)));
     TRY(blame_engine(r, buf_status(out)));
+    if (r->recording)
+        recording_add(r->recording, r->conversion, r->doc->root);
     return check_reuse(r);
 }
 

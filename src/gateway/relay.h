@@ -11,6 +11,7 @@ typedef struct {
     conversion *conversion;
     const ticket *ticket; /* for most_cached, and the salt that no error may show */
     jdoc *doc;            /* scratch */
+    struct recording *recording; /* may be NULL */
     sse_reader events;
     refusal why; /* after a failure; its message is this thread's status_message() */
 } relay;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "engine/replica.h"
+#include "gateway/recording.h"
 
 /* A request that kills engines should not get to try them all. */
 enum { MAX_ATTEMPTS = 3 };
@@ -112,6 +113,8 @@ static void on_settled(job *j) {
     request *r = CONTAINER_OF(j, request, step);
     if (!r->answered) {
         relay_cleanup(&r->relay);
+        if (r->relay.recording)
+            recording_restart(r->relay.recording);
         acquire(r);
         return;
     }

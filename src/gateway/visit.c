@@ -28,7 +28,8 @@ static visit *visit_of(request *r) {
     return CONTAINER_OF(r, visit, request);
 }
 
-static slice write_headers(const request *r, buf *out) {
+static slice write_headers(request *r, buf *out) {
+    static const char *const recalled[RECALL_RESULTS] = {[RECALL_BYPASS] = "bypass", "miss", "hit", "hit"};
     const conversion *c = &r->conversion;
     buf_text(out, "X-Request-Id: ");
     buf_text(out, c->id);
@@ -36,6 +37,8 @@ static slice write_headers(const request *r, buf *out) {
         buf_text(out, "\r\nX-Kvseal-Dropped: ");
         buf_add(out, buf_slice(&c->dropped));
     }
+    if (recalled[visit_of(r)->recalled])
+        buf_printf(out, "\r\nX-Kvseal-Cache: %s", recalled[visit_of(r)->recalled]);
     if (c->stream) /* asks an nginx in front not to buffer */
         buf_text(out, "\r\nX-Accel-Buffering: no");
     buf_text(out, "\r\n");
@@ -48,6 +51,8 @@ static void note_first_byte(const visit *v) {
 
 static http_exchange *conclude(visit *v, const char *result) {
     v->result = result;
+    if (v->recall && strcmp(result, "ok") == 0)
+        visit_keep_answer(v);
     visit_charge(v);
     return TAKE(v->exchange);
 }
@@ -101,6 +106,7 @@ void visit_free(visit *v) {
         return;
     visit_charge(v);
     request_cleanup(&v->request);
+    recall_free(v->recall);
     pin_release(v->pin);
     free(v);
 }

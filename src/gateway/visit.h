@@ -1,6 +1,7 @@
 /* A tenant's request over HTTP: who sent it, and where its answer goes. */
 #pragma once
 
+#include "gateway/recall.h"
 #include "gateway/request.h"
 #include "identity/limits.h"
 
@@ -25,7 +26,16 @@ typedef struct {
     uint64_t started_us;
     char trace[72];     /* the traceparent header for the engine */
     const char *result; /* for the log: "ok", "client-left" or a refusal's code */
+
+    recall *recall; /* while the response cache has a part in it */
+    served_model *embeddings;
+    recall_result recalled;
+    bool recalling; /* its lookup is out */
 } visit;
+
+static inline bool visit_was_recalled(const visit *v) {
+    return v->recalled >= RECALL_EXACT;
+}
 
 /* The policy in force for a credential. It lasts until the next such call on the lane. */
 policy_pair visit_policy(lane *l, const credential *key);
@@ -50,6 +60,12 @@ void visit_charge(visit *v);
 
 /* The steps from a whole body to a logged, prepared request. On failure, `why` is set. */
 KVS_MUST_USE kvs_status visit_admit(visit *v, refusal *why);
+
+/* The first decides whether the response cache takes a prepared request. The second answers an
+ * admitted one from there, or else runs it. The third saves an answer that ended well. */
+void visit_plan_recall(visit *v, const policy *rules, const jnode *body);
+void visit_run(visit *v);
+void visit_keep_answer(visit *v);
 
 /* The log's two records of a request. */
 KVS_MUST_USE kvs_status visit_log_start(const visit *v);

@@ -70,6 +70,8 @@ void visit_log_end(const visit *v) {
     write_known(&details, "prompt_tokens", c->tokens.prompt);
     write_known(&details, "cached_tokens", c->tokens.cached);
     write_known(&details, "completion_tokens", c->tokens.completion);
+    if (visit_was_recalled(v))
+        jwrite_text(&details, "response_cache", v->recalled == RECALL_EXACT ? "exact" : "semantic");
     jwrite_open(&details, "blocks", '{');
     jwrite_u64(&details, "from_memory", blocks->from_memory);
     jwrite_u64(&details, "from_disk", blocks->from_disk);

@@ -56,7 +56,7 @@ void visit_charge(visit *v) {
     limits_time now = limits_now();
     usage_row row = {now.wall_ms / CALENDAR_DAY_MS, slice_text(v->credential.org),
                      slice_text(v->credential.project), SLICE_OF(v->credential.id)};
-    if (r->reached_engine || r->begun) {
+    if (r->reached_engine || r->begun || visit_was_recalled(v)) {
         row.model = slice_text(r->conversion.model->name);
         row.counts[USAGE_REQUESTS] = 1;
         row.counts[USAGE_UNNAMED] = !v->named;

@@ -116,6 +116,7 @@ static kvs_status amend(db *d, void *context) {
         if (!row.value.len)
             TRY(policy_rows_put(d, &row));
     }
+    TRY(policy_rows_count_change(d, c->org));
     TRY(policy_load(d, policy_settings(a->now), &a->next));
     TRY(check_room(a, c->org, POLICIES_MAX_PER_ORG));
     return check_room(a, (slice){0}, POLICIES_MAX_SCOPES);

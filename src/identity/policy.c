@@ -18,8 +18,15 @@ struct policy_snapshot {
     rule_value defaults[RULE_COUNT];
     entry root;  /* for orgs that have no entry */
     buf entries; /* in the order of their names; a project's org comes before it */
+    buf editions;
     keyring_rules keyring_rules;
 };
+
+/* How often an org's policy has changed. Kept in the order of the orgs' names. */
+typedef struct {
+    slice org;
+    uint64_t changes;
+} edition;
 
 static const rule_value NO_LIMIT = {RULE_UNLIMITED};
 
@@ -85,6 +92,30 @@ static kvs_status take_row(void *context, const policy_row *row) {
     TRY_IN(rule_parse(id, row->value, &p->memory, value), "cannot read the stored policy");
     entry_at(p, entry_count(p) - 1)->set[row->author][id] = value;
     return KVS_OK;
+}
+
+static kvs_status take_edition(void *context, slice org, uint64_t changes) {
+    policy_snapshot *p = context;
+    edition added = {slice_make(arena_text(&p->memory, org), org.len), changes};
+    buf_add(&p->editions, SLICE_OF(added));
+    return added.org.ptr ? buf_status(&p->editions) : FAIL_NO_MEMORY();
+}
+
+static int compare_edition(const void *org, const void *element) {
+    return compare_names(*(const slice *)org, ((const edition *)element)->org);
+}
+
+digest policy_digest(const policy_snapshot *p, slice org, const policy *rules) {
+    size_t count = p->editions.len / sizeof(edition);
+    const edition *found = count ? bsearch(&org, p->editions.ptr, count, sizeof(edition), compare_edition) : NULL;
+    char room[1024];
+    SCOPED(buf) text = BUF_ON(room);
+    buf_u64(&text, found ? found->changes : 0);
+    for (rule_id id = 0; id < RULE_COUNT; id++) {
+        rule_format(id, policy_value(rules, id), &text);
+        buf_u8(&text, '\n');
+    }
+    return hash_of(buf_slice(&text));
 }
 
 /* The nearest value that `author` set, with a NULL value if there is none. `project` is NULL for
@@ -158,6 +189,7 @@ kvs_status policy_load(db *d, const settings *s, policy_snapshot **out) {
     p->defaults[RULE_MAX_AGE].number = s->cache.max_age_ms;
     p->defaults[RULE_RESPONSES].number = s->cache.responses;
     TRY(policy_rows_each(d, take_row, p));
+    TRY(policy_rows_each_edition(d, take_edition, p));
     TRY(resolve_all(p));
     *out = TAKE(p);
     return KVS_OK;
@@ -174,6 +206,7 @@ void policy_release(policy_snapshot *p) {
     settings_release(p->settings);
     arena_cleanup(&p->memory);
     buf_cleanup(&p->entries);
+    buf_cleanup(&p->editions);
     free(p);
 }
 

@@ -42,6 +42,10 @@ static inline const rule_value *policy_value(const policy *of, rule_id id) {
     return of->rules[id].value;
 }
 
+/* Differs once any of `rules` does, and after each change to the org's policy, even one that is
+ * undone. */
+digest policy_digest(const policy_snapshot *p, slice org, const policy *rules);
+
 const settings *policy_settings(const policy_snapshot *p);
 /* Reuse and retention, as the keyring asks for them. They last as long as the snapshot. */
 const keyring_rules *policy_keyring_rules(const policy_snapshot *p);

@@ -108,6 +108,7 @@ static kvs_status run_engine(supervisor *s, process **p, uint64_t *up_since) {
     process_hush(*p);
     announce(s);
     pool_open(s->pool);
+    replica_set_weights(s->replica, &s->host.traits.model);
     replica_set_up(s->replica, true);
     *up_since = clock_ms();
     return watch(s, *p);

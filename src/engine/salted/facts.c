@@ -93,6 +93,12 @@ static kvs_status read_card(engine_kind kind, const jnode *cards, const jnode *c
         return FAIL(KVS_INVALID, "its name for the model must be 1 to %zu bytes of printable text",
                     sizeof out->traits.model - 1);
     const jnode *base = is_adapter(card) ? only_base(cards) : card;
+    hasher h;
+    hash_start(&h);
+    hash_add_field(&h, buf_slice(&name));
+    hash_add_field(&h, jnode_raw(jnode_get(card, "root")));
+    hash_add_field(&h, jnode_raw(jnode_get(base, "root")));
+    out->weights = hash_finish(&h);
     out->traits.context_tokens = jnode_u64_or(jnode_get(base, "max_model_len"), 0);
     return KVS_OK;
 }

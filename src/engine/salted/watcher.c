@@ -70,7 +70,7 @@ static void note_mark(watcher *w, uint64_t mark) {
 
 static bool has_restarted(const watcher *w, const facts *now) {
     const replica_traits *a = &w->known.traits, *b = &now->traits;
-    if (!w->ever_up || strcmp(a->model, b->model) != 0 || a->caching != b->caching)
+    if (!w->ever_up || !digest_equal(&w->known.weights, &now->weights) || a->caching != b->caching)
         return true;
     return now->start_mark && !w->balanced ? now->start_mark != w->known.start_mark : !w->up;
 }
@@ -84,6 +84,7 @@ static kvs_status bring_up(watcher *w, facts *now, bool restarted) {
     TRY(survey_routes(&w->survey, now));
     TRY(publish_name(m, now->traits.model));
     replica_set_traits(m->replica, &now->traits);
+    replica_set_weights(m->replica, &now->weights);
     m->routes = now->traits.routes;
     replica_set_up(m->replica, restarted);
     diag(DIAG_INFO, "model %s, %s: %s", model_name(w), buf_cstr(&w->label),

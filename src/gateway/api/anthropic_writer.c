@@ -13,7 +13,7 @@ static const struct {
 };
 
 static void write_usage(const conversion *c, buf *out) {
-    uint64_t prompt = tokens_or_zero(c->tokens.prompt), cached = tokens_or_zero(c->tokens.cached);
+    uint64_t prompt = tokens_or_zero(c->tokens.prompt), cached = conversion_cached(c);
     jwrite_open(out, "usage", '{');
     jwrite_u64(out, "input_tokens", prompt > cached ? prompt - cached : 0);
     jwrite_u64(out, "cache_creation_input_tokens", 0);

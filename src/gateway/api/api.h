@@ -27,11 +27,13 @@ typedef struct {
     pin *pin;
     const text_list *media_hosts;   /* where engines may fetch media: "host" or "host:port" */
     char id[REQUEST_ID_LENGTH + 1]; /* minted by kvseal */
+    bool replayed; /* the reply comes from the response cache */
     uint64_t created;               /* seconds since 1970 */
 
     /* Set by `request`, which may also change `api` to its `through_chat`. */
     bool stream, wants_usage, wants_base64;
     bool needs_chat;   /* it asks for something that the engine does only on its chat route */
+    bool fetches_media; /* from a URL */
     const char *param; /* after a refusal: the field at fault */
     buf dropped;       /* names of fields that were left out, as the value of a header */
     size_t dropped_count;
@@ -44,6 +46,11 @@ typedef struct {
 
     void *state; /* the api's own */
 } conversion;
+
+/* The prompt's tokens that were not computed for this request. */
+static inline uint64_t conversion_cached(const conversion *c) {
+    return tokens_or_zero(c->replayed ? c->tokens.prompt : c->tokens.cached);
+}
 
 struct api {
     const char *path;        /* where clients post */

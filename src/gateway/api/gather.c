@@ -8,6 +8,7 @@
 typedef struct {
     buf text, reasoning, calls, finish_reason;
     uint64_t call_count;
+    const char *reasoning_key;
 } choice;
 
 static size_t count_of(const gathering *g) {
@@ -34,6 +35,15 @@ static kvs_status add_call(choice *to, const jnode *call) {
     return KVS_OK;
 }
 
+/* Engines differ in its name. */
+static void add_reasoning(choice *to, const jnode *delta) {
+    const char *key = jnode_is_set(jnode_get(delta, "reasoning_content")) ? "reasoning_content" : "reasoning";
+    slice text = jnode_inside(jnode_get(delta, key));
+    buf_add(&to->reasoning, text);
+    if (text.len)
+        to->reasoning_key = key;
+}
+
 kvs_status gather_event(gathering *g, const jnode *data) {
     JNODE_EACH(piece, jnode_get(data, "choices")) {
         uint64_t index = jnode_u64_or(jnode_get(piece, "index"), 0);
@@ -44,10 +54,12 @@ kvs_status gather_event(gathering *g, const jnode *data) {
             TRY(buf_status(&g->choices));
         }
         choice *to = choice_at(g, index);
+        size_t before = to->text.len + to->reasoning.len;
         const jnode *delta = jnode_get(piece, "delta");
         buf_add(&to->text,
                 jnode_inside(delta ? jnode_get(delta, "content") : jnode_get(piece, "text")));
-        buf_add(&to->reasoning, jnode_inside(jnode_get(delta, "reasoning_content")));
+        add_reasoning(to, delta);
+        g->bytes += to->text.len + to->reasoning.len - before;
         if (!to->finish_reason.len)
             buf_add(&to->finish_reason, jnode_inside(jnode_get(piece, "finish_reason")));
         JNODE_EACH(call, jnode_get(delta, "tool_calls"))
@@ -60,7 +72,7 @@ static void write_message(const choice *from, buf *out) {
     jwrite_raw(out, "message", SLICE("{\"role\":\"assistant\""));
     answer_write_text(out, "content", buf_slice(&from->text));
     if (from->reasoning.len)
-        answer_write_text(out, "reasoning_content", buf_slice(&from->reasoning));
+        answer_write_text(out, from->reasoning_key, buf_slice(&from->reasoning));
     if (from->call_count) {
         jwrite_open(out, "tool_calls", '[');
         buf_add(out, buf_slice(&from->calls));

@@ -8,6 +8,7 @@
 /* Zero-initialise it. */
 typedef struct {
     buf choices;
+    size_t bytes; /* of text and reasoning so far */
 } gathering;
 
 KVS_MUST_USE kvs_status gather_event(gathering *g, const jnode *data);

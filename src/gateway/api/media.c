@@ -70,6 +70,7 @@ kvs_status media_check_url(conversion *c, const char *param, const jnode *url) {
     note_media(c);
     if (slice_starts(text, "data:"))
         return check_data_url(c, param, slice_after(text, strlen("data:")));
+    c->fetches_media = true;
     for (size_t i = 0; i < COUNT_OF(remote); i++)
         if (slice_starts(text, remote[i]))
             return check_remote_url(c, param, slice_after(text, strlen(remote[i])));

@@ -96,7 +96,7 @@ static void write_usage(const conversion *c, buf *out) {
     jwrite_u64(out, "completion_tokens", made);
     jwrite_u64(out, "total_tokens", prompt + made);
     jwrite_open(out, "prompt_tokens_details", '{');
-    jwrite_u64(out, "cached_tokens", tokens_or_zero(c->tokens.cached));
+    jwrite_u64(out, "cached_tokens", conversion_cached(c));
     if (c->reasoning_tokens) {
         buf_text(out, "},\"completion_tokens_details\":{");
         jwrite_u64(out, "reasoning_tokens", c->reasoning_tokens);

@@ -231,7 +231,7 @@ static void write_usage(const conversion *c, buf *out) {
     jwrite_u64(out, "output_tokens", made);
     jwrite_u64(out, "total_tokens", prompt + made);
     buf_text(out, ",\"input_tokens_details\":{\"cache_write_tokens\":0");
-    jwrite_u64(out, "cached_tokens", tokens_or_zero(c->tokens.cached));
+    jwrite_u64(out, "cached_tokens", conversion_cached(c));
     buf_text(out, "},\"output_tokens_details\":{");
     jwrite_u64(out, "reasoning_tokens", c->reasoning_tokens);
     buf_text(out, "}}");
