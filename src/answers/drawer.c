@@ -6,7 +6,8 @@ enum { LIVE_PERIODS = 2 };
 #define ANSWER_PLACE UINT32_MAX
 
 static store_batch batch_of(const drawer *d, store_item *items, size_t count) {
-    return (store_batch){.pin = d->pin, .items = items, .count = count, .deadline_ms = d->deadline_ms};
+    return (store_batch){
+        .pin = d->pin, .items = items, .count = count, .deadline_ms = d->deadline_ms};
 }
 
 static bool name_item(const drawer *d, const digest *key, uint64_t periods_ago, uint32_t place,
@@ -41,7 +42,8 @@ static size_t get_found(const drawer *d, store_item *items, size_t count, buf *r
 }
 
 static bool read_live(const drawer *d, const store_item *item, slice *payload) {
-    return item->done && stored_read(slice_make(item->data.ptr, item->data.len), d->now_ms - d->ttl_ms + 1, payload);
+    return item->done && stored_read(slice_make(item->data.ptr, item->data.len),
+                                     d->now_ms - d->ttl_ms + 1, payload);
 }
 
 static bool put(const drawer *d, store_item *item, buf *entry) {
@@ -100,7 +102,8 @@ void drawer_each_card(const drawer *d, const digest *key, card_visit *visit, voi
     SCOPED(buf) room = {0};
     store_item items[DRAWER_PAGE];
     for (uint64_t ago = 0; ago < LIVE_PERIODS; ago++) {
-        for (uint32_t page = 0; page < DRAWER_PAGES && look_at_page(d, key, ago, page, items); page++) {
+        for (uint32_t page = 0; page < DRAWER_PAGES && look_at_page(d, key, ago, page, items);
+             page++) {
             size_t found = get_found(d, items, DRAWER_PAGE, &room);
             for (size_t i = 0; i < found; i++) {
                 slice payload;

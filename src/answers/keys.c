@@ -33,7 +33,8 @@ static void hash_value(hasher *h, const jnode *value, const jnode *left_out, buf
         buf_u8(&shape, node == left_out ? UINT8_MAX : node->kind);
         hash_add(h, buf_slice(&shape));
         if (node != left_out && node->kind < J_ARRAY)
-            hash_add_field(h, node->kind == J_STRING ? jnode_string(node, scratch) : jnode_raw(node));
+            hash_add_field(h,
+                           node->kind == J_STRING ? jnode_string(node, scratch) : jnode_raw(node));
         if (scratch->failed)
             return;
     }
@@ -49,7 +50,8 @@ kvs_status answer_keys_of(const digest *partition, const jnode *request, answer_
     SCOPED(buf) members = {0};
     hasher h;
     JNODE_EACH_KEY(key, request) {
-        if (jnode_is(key, "stream") || jnode_is(key, "stream_options") || jnode_is(key, "temperature"))
+        if (jnode_is(key, "stream") || jnode_is(key, "stream_options") ||
+            jnode_is(key, "temperature"))
             continue;
         hash_start(&h);
         hash_add_field(&h, jnode_raw(key));

@@ -16,4 +16,5 @@ typedef struct {
 /* `partition` stands for all that must be equal beside the request: user, model, policy.
  * `request` is repeatable, and as rebuilt for the engine. Neither the order of its members counts,
  * nor whether it asks for a stream. */
-KVS_MUST_USE kvs_status answer_keys_of(const digest *partition, const jnode *request, answer_keys *out);
+KVS_MUST_USE kvs_status answer_keys_of(const digest *partition, const jnode *request,
+                                       answer_keys *out);

@@ -42,7 +42,8 @@ static bool mean_the_same(embedder *e, const candidate *c) {
     SCOPED(candidate) vectors = {0};
     slice texts[] = {buf_slice(&c->own[0]), buf_slice(&c->own[1])};
     return e->embed(e, texts, COUNT_OF(texts), vectors.own) &&
-           vector_similarity(buf_slice(&vectors.own[0]), buf_slice(&vectors.own[1])) >= e->least_similarity;
+           vector_similarity(buf_slice(&vectors.own[0]), buf_slice(&vectors.own[1])) >=
+               e->least_similarity;
 }
 
 bool paraphrase_find(const drawer *d, embedder *e, const digest *index, const card *asked,

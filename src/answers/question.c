@@ -46,7 +46,8 @@ static void pair_words(pairing *p) {
         p->partner[0][i] = p->partner[1][i] = UNPAIRED;
     for (size_t i = 0; i < p->side[0].count; i++) {
         for (size_t j = 0; j < p->side[1].count && p->partner[0][i] == UNPAIRED; j++) {
-            if (p->partner[1][j] == UNPAIRED && same_word(&p->side[0].items[i], &p->side[1].items[j])) {
+            if (p->partner[1][j] == UNPAIRED &&
+                same_word(&p->side[0].items[i], &p->side[1].items[j])) {
                 p->partner[0][i] = (int)j;
                 p->partner[1][j] = (int)i;
             }
@@ -87,7 +88,8 @@ static bool negates(slice text) {
 static bool differ_in_prefix(slice a, slice b) {
     a = stem(a), b = stem(b);
     size_t shared = 0;
-    while (shared < a.len && shared < b.len && a.ptr[a.len - shared - 1] == b.ptr[b.len - shared - 1])
+    while (shared < a.len && shared < b.len &&
+           a.ptr[a.len - shared - 1] == b.ptr[b.len - shared - 1])
         shared++;
     return shared >= SHARED_ENDING;
 }
@@ -136,5 +138,6 @@ question_likeness question_compare(slice first, slice second, buf own[2]) {
         return QUESTION_OTHER_WORDS;
     if (!a.count && !b.count)
         return QUESTION_SAME_WORDS;
-    return a.count + b.count == 1 && !a.introduced && !b.introduced ? QUESTION_EXTRA_WORD : QUESTION_DIFFERS;
+    return a.count + b.count == 1 && !a.introduced && !b.introduced ? QUESTION_EXTRA_WORD
+                                                                    : QUESTION_DIFFERS;
 }

@@ -4,7 +4,11 @@
 #include "base/buf.h"
 #include "crypto/hash.h"
 
-enum { STORED_MAX_ANSWER = 1 << 20, STORED_MAX_DIMENSIONS = 8192, STORED_MAX = STORED_MAX_ANSWER + 64 };
+enum {
+    STORED_MAX_ANSWER = 1 << 20,
+    STORED_MAX_DIMENSIONS = 8192,
+    STORED_MAX = STORED_MAX_ANSWER + 64
+};
 
 /* Starts an entry. The payload follows: an answer's bytes, or a card. */
 void stored_write_head(buf *out, uint64_t created_ms);

@@ -14,7 +14,8 @@ static const char FILLERS[] =
     "thank help get have has some any possible called name ";
 static const char PREPOSITIONS[] = " in on at for about with by via using as ";
 static const char LINKS[] = " to into than and if ";
-static const char NEGATIONS[] = " not cannot dont doesnt didnt isnt arent wasnt cant wont shouldnt ";
+static const char NEGATIONS[] =
+    " not cannot dont doesnt didnt isnt arent wasnt cant wont shouldnt ";
 static const char FIXED[] =
     " no never none nothing nobody nowhere neither nor without except unless avoid prevent stop "
     "lack hardly barely rarely seldom fail fails failed instead only against or but "
@@ -47,7 +48,8 @@ static bool cut_after_apostrophe(slice *text, const char *tail) {
     static const char *const apostrophes[] = {"'", "\xe2\x80\x99"};
     for (size_t i = 0; i < COUNT_OF(apostrophes); i++) {
         size_t length = strlen(apostrophes[i]) + strlen(tail);
-        if (text->len > length && slice_starts(slice_after(*text, text->len - length), apostrophes[i]) &&
+        if (text->len > length &&
+            slice_starts(slice_after(*text, text->len - length), apostrophes[i]) &&
             slice_is_nocase(slice_after(*text, text->len - strlen(tail)), tail)) {
             text->len -= length;
             return true;
@@ -82,7 +84,8 @@ static bool is_quote(uint8_t first) {
 
 /* "5!" is a factorial. */
 static slice without_punctuation(slice token) {
-    while (token.len > 1 && token.ptr[token.len - 1] && strchr("?.,;:!", token.ptr[token.len - 1]) &&
+    while (token.len > 1 && token.ptr[token.len - 1] &&
+           strchr("?.,;:!", token.ptr[token.len - 1]) &&
            !(token.ptr[token.len - 1] == '!' && isdigit(token.ptr[token.len - 2])))
         token.len--;
     return token;

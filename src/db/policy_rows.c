@@ -37,9 +37,10 @@ kvs_status policy_rows_each(db *d, policy_row_visit *visit, void *context) {
 }
 
 kvs_status policy_rows_count_change(db *d, slice org) {
-    return query_run(d, &(query){"INSERT INTO policy_editions (org, changes) VALUES ($1, 1)"
-                                 " ON CONFLICT (org) DO UPDATE SET changes = policy_editions.changes + 1",
-                                 &QUERY_BYTES(org), 1});
+    return query_run(
+        d, &(query){"INSERT INTO policy_editions (org, changes) VALUES ($1, 1)"
+                    " ON CONFLICT (org) DO UPDATE SET changes = policy_editions.changes + 1",
+                    &QUERY_BYTES(org), 1});
 }
 
 typedef struct {
@@ -53,6 +54,7 @@ static kvs_status take_edition(void *context, const query_value *columns) {
 }
 
 kvs_status policy_rows_each_edition(db *d, policy_edition_visit *visit, void *context) {
-    return query_run(d, &(query){"SELECT org, changes FROM policy_editions ORDER BY org", .visit = take_edition,
+    return query_run(d, &(query){"SELECT org, changes FROM policy_editions ORDER BY org",
+                                 .visit = take_edition,
                                  .context = &(edition_visitor){visit, context}});
 }

@@ -61,7 +61,7 @@ static kvs_status run(probe *p, const probe_target *target) {
     TRY(loop_call(l, start, p));
     while (!latch_wait_for(&p->settled, STOP_POLL_MS))
         if (latch_wait_for(target->stop, 0) ||
-(target->deadline_ms && clock_ms() >= target->deadline_ms) ||
+            (target->deadline_ms && clock_ms() >= target->deadline_ms) ||
             (target->replica && replica_epoch(target->replica) != target->epoch))
             TRY(loop_call(l, cancel, p));
     return outcome_restore(&p->result);

@@ -11,8 +11,8 @@ typedef struct {
     engine *engine;
     replica *replica; /* NULL: one that is open, as for a tenant */
     engine_route route;
-    uint64_t epoch; /* the probe is cancelled once the replica leaves it */
-    latch *stop;    /* cancels the probe */
+    uint64_t epoch;       /* the probe is cancelled once the replica leaves it */
+    latch *stop;          /* cancels the probe */
     uint64_t deadline_ms; /* likewise, by clock_ms; 0 for none */
 } probe_target;
 

@@ -64,7 +64,8 @@ void recall_free(recall *r) {
 }
 
 static drawer drawer_of(const recall *r) {
-    return (drawer){r->lane->gateway->parts.store, r->pin, clock_wall_ms(), r->ttl_ms, r->deadline_ms};
+    return (drawer){r->lane->gateway->parts.store, r->pin, clock_wall_ms(), r->ttl_ms,
+                    r->deadline_ms};
 }
 
 static bool is_being_saved(recall_desk *desk, const pin *p) {
@@ -78,7 +79,8 @@ static void await_own_saves(const recall *r) {
     recall_desk *desk = r->lane->gateway->recalls;
     uint64_t deadline_ms = r->deadline_ms - LOOKUP_MS + SAVE_AWAITED_MS;
     LOCKED(&desk->mutex);
-    while (is_being_saved(desk, r->pin) && thread_wait_until(&desk->saved, &desk->mutex, deadline_ms))
+    while (is_being_saved(desk, r->pin) &&
+           thread_wait_until(&desk->saved, &desk->mutex, deadline_ms))
         ;
 }
 
@@ -112,7 +114,8 @@ static bool embed(embedder *e, const slice *texts, size_t count, buf *out) {
     latch never = LATCH_INIT;
     probe_target target = {r->lane, r->embeddings, .route = ROUTE_EMBEDDINGS, .stop = &never,
                            .deadline_ms = r->deadline_ms};
-    return clock_ms() < r->deadline_ms && probe_embed(&target, r->pin, r->org, texts, count, out) == KVS_OK;
+    return clock_ms() < r->deadline_ms &&
+           probe_embed(&target, r->pin, r->org, texts, count, out) == KVS_OK;
 }
 
 static bool find_paraphrase(recall *r, const drawer *d, const answer_keys *keys) {
@@ -175,7 +178,8 @@ static void save(job *j) {
     recall *r = CONTAINER_OF(j, recall, work);
     drawer d = drawer_of(r);
     if (drawer_put_answer(&d, &r->exact, buf_slice(&r->recording.bytes)) && r->question.len)
-        drawer_put_card(&d, &r->index, &(card){r->exact, buf_slice(&r->question), buf_slice(&r->vector)});
+        drawer_put_card(&d, &r->index,
+                        &(card){r->exact, buf_slice(&r->question), buf_slice(&r->vector)});
     end_saving(r);
 }
 

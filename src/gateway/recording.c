@@ -18,7 +18,8 @@ void recording_add(recording *r, const conversion *c, const jnode *data) {
     if (r->spoilt)
         return;
     if (c->stream && r->either_form) {
-        r->spoilt = gather_event(&r->gathered, data) != KVS_OK || r->gathered.bytes > STORED_MAX_ANSWER;
+        r->spoilt =
+            gather_event(&r->gathered, data) != KVS_OK || r->gathered.bytes > STORED_MAX_ANSWER;
     } else if (r->bytes.len + data->len > STORED_MAX_ANSWER) {
         r->spoilt = true;
     } else if (c->stream) {

@@ -9,8 +9,8 @@ enum { RELAY_MAX_REPLY = 256 << 20 };
 /* Zero-initialise the rest. */
 typedef struct {
     conversion *conversion;
-    const ticket *ticket; /* for most_cached, and the salt that no error may show */
-    jdoc *doc;            /* scratch */
+    const ticket *ticket;        /* for most_cached, and the salt that no error may show */
+    jdoc *doc;                   /* scratch */
     struct recording *recording; /* may be NULL */
     sse_reader events;
     refusal why; /* after a failure; its message is this thread's status_message() */

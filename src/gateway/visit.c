@@ -29,7 +29,8 @@ static visit *visit_of(request *r) {
 }
 
 static slice write_headers(request *r, buf *out) {
-    static const char *const recalled[RECALL_RESULTS] = {[RECALL_BYPASS] = "bypass", "miss", "hit", "hit"};
+    static const char *const recalled[RECALL_RESULTS] = {
+        [RECALL_BYPASS] = "bypass", "miss", "hit", "hit"};
     const conversion *c = &r->conversion;
     buf_text(out, "X-Request-Id: ");
     buf_text(out, c->id);

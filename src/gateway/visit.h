@@ -21,7 +21,7 @@ typedef struct {
     pin *pin;
     limits_pass pass;
     struct reach_sample *sample; /* NULL unless its gain from wider reuse is measured */
-    bool named; /* it names a user */
+    bool named;                  /* it names a user */
     bool charged;
     uint64_t started_us;
     char trace[72];     /* the traceparent header for the engine */

@@ -107,7 +107,8 @@ static int compare_edition(const void *org, const void *element) {
 
 digest policy_digest(const policy_snapshot *p, slice org, const policy *rules) {
     size_t count = p->editions.len / sizeof(edition);
-    const edition *found = count ? bsearch(&org, p->editions.ptr, count, sizeof(edition), compare_edition) : NULL;
+    const edition *found =
+        count ? bsearch(&org, p->editions.ptr, count, sizeof(edition), compare_edition) : NULL;
     char room[1024];
     SCOPED(buf) text = BUF_ON(room);
     buf_u64(&text, found ? found->changes : 0);

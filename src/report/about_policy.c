@@ -39,6 +39,22 @@ static void add_max_age(dossier *d, const policy *of, const char *subject) {
                 subject);
 }
 
+static void add_responses(dossier *d, const policy *of, const char *subject) {
+    static const char *const meanings[] = {
+        [RESPONSES_OFF] = "Every request is answered by the engine.",
+        [RESPONSES_EXACT] = "Answers are stored, sealed, and serve the same user's exact repeats. "
+                            "All who share a key that names no user count as one user.",
+        [RESPONSES_SEMANTIC] =
+            "Questions, their vectors and answers are stored, sealed, and serve "
+            "the same user's repeats and paraphrases. A user can get the answer "
+            "to an earlier question of theirs that was similar but not the same.",
+    };
+    uint64_t reuse = policy_value(of, RULE_RESPONSES)->number;
+    DOSSIER_ADD(d, "responses", "Response cache", BASIS_CONFIGURED,
+                rule_text(d, of, RULE_RESPONSES), meanings[reuse], subject,
+                reuse == RESPONSES_SEMANTIC);
+}
+
 /* The rule for the report's subject, and then each scope that departs from the one around it. */
 static void add_rule(const inquiry *q, dossier *d, rule_id id,
                      void (*add)(dossier *, const policy *, const char *subject)) {
@@ -121,6 +137,7 @@ void about_isolation(const inquiry *q, dossier *d) {
                 "All such requests under one project key are one user. Under a gateway key they "
                 "are refused.");
     add_preambles(q, d);
+    add_rule(q, d, RULE_RESPONSES, add_responses);
 }
 
 static const char *eviction_of(dossier *d, const tier_settings *tier) {

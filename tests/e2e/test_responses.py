@@ -155,11 +155,11 @@ def test_a_key_that_names_no_user_gets_exact_matches_only(gateway, org):
         ("What is the capital of France?", "Which city is the capital of France?", "hit"),
         ("Where can I buy a cheap laptop?", "Where can I purchase a cheap laptop?", "hit"),
         ("Did Anna approve the annual budget?", "Did Anne approve the annual budget?", "miss"),
-        ("can you remind tom of the budget meeting", "can you remind bob of the budget meeting", "miss"),
+        ("can you remind tom of the meeting", "can you remind bob of the meeting", "miss"),
         ("What is 15% of 2400?", "What is 15% of 2500?", "miss"),
         ("Which plants are safe for cats?", "Which plants are not safe for cats?", "miss"),
     ],
-)  # fmt: skip
+)
 def test_near_questions(gateway, first, second, expected):
     key = gateway.key(f"near/app/{first.replace('%', '')}")
     assert [mark(gateway, key, each) for each in (first, second)] == ["miss", expected]
@@ -177,7 +177,9 @@ def test_a_paraphrase_needs_the_same_conversation_before_it(gateway, org):
     assert after("Be brief.", PARAPHRASE) == "hit"
 
 
-@pytest.mark.parametrize(("reuse", "target"), [("user", "alice"), ("user", "alice/s"), ("org", "alice")])
+@pytest.mark.parametrize(
+    ("reuse", "target"), [("user", "alice"), ("user", "alice/s"), ("org", "alice")]
+)
 def test_nothing_of_an_erased_user_is_served(gateway, org, reuse, target):
     org += reuse + str(len(target))
     key = gateway.key(f"{org}/app")

@@ -9,7 +9,8 @@
 static void expect_likeness(const char *first, const char *second, question_likeness expected) {
     for (int swapped = 0; swapped < 2; swapped++) {
         buf own[2] = {{0}};
-        question_likeness found = question_compare(slice_text(swapped ? second : first), slice_text(swapped ? first : second), own);
+        question_likeness found = question_compare(slice_text(swapped ? second : first),
+                                                   slice_text(swapped ? first : second), own);
         buf_cleanup(&own[0]);
         buf_cleanup(&own[1]);
         if (found != expected)
@@ -45,12 +46,18 @@ static void names_numbers_negations_and_roles_tell_questions_apart(void **state)
 
 static void paraphrases_pass(void **state) {
     (void)state;
-    expect_likeness("What's the capital of France?", "tell me the capital of france", QUESTION_SAME_WORDS);
-    expect_likeness("Why isn't my car starting?", "Why does my car not start?", QUESTION_SAME_WORDS);
-    expect_likeness("How do I reset my password?", "What are the steps for a password reset?", QUESTION_SAME_WORDS);
-    expect_likeness("What is the capital of Peru?", "Which city is the capital of Peru?", QUESTION_EXTRA_WORD);
+    expect_likeness("What's the capital of France?", "tell me the capital of france",
+                    QUESTION_SAME_WORDS);
+    expect_likeness("Why isn't my car starting?", "Why does my car not start?",
+                    QUESTION_SAME_WORDS);
+    expect_likeness("How do I reset my password?", "What are the steps for a password reset?",
+                    QUESTION_SAME_WORDS);
+    expect_likeness("What is the capital of Peru?", "Which city is the capital of Peru?",
+                    QUESTION_EXTRA_WORD);
     buf own[2] = {{0}};
-    assert_int_equal(question_compare(SLICE("Where do I buy milk?"), SLICE("Where can I purchase milk?"), own), QUESTION_OTHER_WORDS);
+    assert_int_equal(
+        question_compare(SLICE("Where do I buy milk?"), SLICE("Where can I purchase milk?"), own),
+        QUESTION_OTHER_WORDS);
     assert_slice(buf_slice(&own[0]), "buy");
     assert_slice(buf_slice(&own[1]), "purchase");
     buf_cleanup(&own[0]);

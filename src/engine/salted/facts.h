@@ -6,7 +6,7 @@
 typedef struct {
     replica_traits traits; /* `routes` are those that may be offered, if the engine has them */
     uint64_t start_mark;   /* differs after every restart; 0 if the engine shows nothing such */
-    digest weights; /* of the name and origin that it gives its model */
+    digest weights;        /* of the name and origin that it gives its model */
 } facts;
 
 /* Chooses the model from /v1/models, and sets its name and context. */

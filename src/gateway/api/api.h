@@ -27,15 +27,15 @@ typedef struct {
     pin *pin;
     const text_list *media_hosts;   /* where engines may fetch media: "host" or "host:port" */
     char id[REQUEST_ID_LENGTH + 1]; /* minted by kvseal */
-    bool replayed; /* the reply comes from the response cache */
+    bool replayed;                  /* the reply comes from the response cache */
     uint64_t created;               /* seconds since 1970 */
 
     /* Set by `request`, which may also change `api` to its `through_chat`. */
     bool stream, wants_usage, wants_base64;
-    bool needs_chat;   /* it asks for something that the engine does only on its chat route */
+    bool needs_chat;    /* it asks for something that the engine does only on its chat route */
     bool fetches_media; /* from a URL */
-    const char *param; /* after a refusal: the field at fault */
-    buf dropped;       /* names of fields that were left out, as the value of a header */
+    const char *param;  /* after a refusal: the field at fault */
+    buf dropped;        /* names of fields that were left out, as the value of a header */
     size_t dropped_count;
 
     /* Set by `reply` and `event`. */

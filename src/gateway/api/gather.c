@@ -37,7 +37,8 @@ static kvs_status add_call(choice *to, const jnode *call) {
 
 /* Engines differ in its name. */
 static void add_reasoning(choice *to, const jnode *delta) {
-    const char *key = jnode_is_set(jnode_get(delta, "reasoning_content")) ? "reasoning_content" : "reasoning";
+    const char *key =
+        jnode_is_set(jnode_get(delta, "reasoning_content")) ? "reasoning_content" : "reasoning";
     slice text = jnode_inside(jnode_get(delta, key));
     buf_add(&to->reasoning, text);
     if (text.len)
