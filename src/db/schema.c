@@ -45,6 +45,15 @@ static const char *const MIGRATIONS[] = {
     "CREATE INDEX holds_by_org ON holds (org);",
 
     "CREATE TABLE policy_editions (org BLOB PRIMARY KEY, changes INTEGER NOT NULL);",
+
+    "ALTER TABLE key_pages ADD COLUMN number INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX key_pages_by_number ON key_pages (number);"
+    "CREATE TABLE key_changes (number INTEGER PRIMARY KEY, stamp INTEGER NOT NULL);"
+    "CREATE TABLE key_tree (id INTEGER PRIMARY KEY, tree INTEGER NOT NULL DEFAULT 0,"
+    " number INTEGER NOT NULL DEFAULT 0, stamp INTEGER NOT NULL DEFAULT 0,"
+    " erasures INTEGER NOT NULL DEFAULT 0, writer INTEGER NOT NULL DEFAULT 0,"
+    " beat INTEGER NOT NULL DEFAULT 0, broken INTEGER NOT NULL DEFAULT 0,"
+    " root_names BLOB NOT NULL DEFAULT x'');",
 };
 
 kvs_status schema_check(const char *path, uint64_t version) {

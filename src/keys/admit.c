@@ -64,12 +64,14 @@ static kvs_status check_quota(keyring *k, const lineage *line, scope_level level
 /* A failure means that the request runs uncached. */
 static kvs_status find_generation(keyring *k, lineage *line, const caller *who, scope_level reuse,
                                   uint64_t now_ms, slot **out) {
-    if (k->lost)
+    if (k->lost || !pin_set_has_lease(&k->pins))
         return KVS_UNAVAILABLE;
     keyring_resolve(k, line, &who->user_id);
     for (scope_level level = SCOPE_ORG; level < SCOPE_SESSION; level++) {
         if (line->scopes[level])
             continue;
+        if (k->pins.credentials_stale)
+            return KVS_CONFLICT;
         TRY(check_quota(k, line, level));
         TRY(create_scope(k, line, level, line->names[level].text.len ? NULL : &who->user_id));
     }
@@ -97,6 +99,23 @@ static kvs_status find_share(keyring *k, slot *project, const slot *generation, 
     return slots_create(&k->slots, project, SLOT_SHARE, name, NULL, out);
 }
 
+/* In a fleet any node may judge it idle, so a use is saved now rather than by the next sweep. An
+ * org's generation answers to the retention of other projects too. */
+static void note_use(keyring *k, slot *generation, const keyring_rule *rule, uint64_t now_ms) {
+    if (!k->member) {
+        atomic_store_explicit(&generation->used_ms, now_ms, memory_order_relaxed);
+        return;
+    }
+    if (generation->used_ms < now_ms)
+        generation->used_ms = now_ms;
+    bool is_orgs = generation->parent->kind == SLOT_ORG && k->options.rules;
+    uint64_t retention_ms = is_orgs ? k->options.rules->shortest_ms : rule->retention_ms;
+    if (generation->change <= k->pins.durable && sweep_use_is_unsaved(generation, retention_ms)) {
+        slots_mark_dirty(&k->slots, generation->index / SLOTS_PER_LEAF);
+        pthread_cond_signal(&k->wake);
+    }
+}
+
 /* Lets queues be fair to a scope that has no slot. It lasts as long as the process. */
 static opaque_id stand_in_id(const keyring *k, const lineage *line, scope_level level) {
     hasher h;
@@ -120,19 +139,21 @@ static void set_identity(const keyring *k, pin *p, const lineage *line, const ca
         p->user = p->tags[SCOPE_USER] ? stand_in_id(k, line, SCOPE_USER) : who->user_id;
 }
 
-static void set_keys(pin *p, const lineage *line, const slot *generation) {
+static void set_keys(const keyring *k, pin *p, const lineage *line, const slot *generation) {
     secret_key keys[SCOPE_SESSION], key;
     for (size_t level = 0; level < SCOPE_SESSION; level++)
         slot_derive(level ? &keys[level - 1] : NULL, &line->scopes[level]->secret, &keys[level]);
     p->pseudonym = slot_pseudonym(&keys[SCOPE_USER], (slice){0});
+    if (k->member && line->names[SCOPE_SESSION].text.len)
+        p->session = slot_pseudonym(&keys[SCOPE_USER], line->names[SCOPE_SESSION].text);
     if (generation) {
         slot_derive(&keys[generation->parent->kind - SLOT_ORG], &generation->secret, &key);
         mac_key_init(&p->key, SLICE_OF(key));
         p->generation = generation->id;
         p->stores = true;
         /* Even in a shared generation the user must be on record first, to be erasable. */
-        uint64_t user_change = line->scopes[SCOPE_USER]->change;
-        p->needs = generation->change > user_change ? generation->change : user_change;
+        p->changes[0] = line->scopes[SCOPE_USER]->change;
+        p->changes[1] = generation->change;
     }
     explicit_bzero(keys, sizeof keys);
     explicit_bzero(&key, sizeof key);
@@ -148,15 +169,17 @@ kvs_status keyring_pin(keyring *k, const caller *who, scope_level widest, pin **
     LOCKED(&k->mutex);
     uint64_t changes = k->slots.changes;
     const slice *names = who->path.names;
-    scope_level reuse = keyring_rule_of(k, names[SCOPE_ORG], names[SCOPE_PROJECT]).reuse;
-    reuse = reuse < widest ? widest : reuse;
+    keyring_rule rule = keyring_rule_of(k, names[SCOPE_ORG], names[SCOPE_PROJECT]);
+    scope_level reuse = rule.reuse < widest ? widest : rule.reuse;
     if (k->outage.status != KVS_OK)
         reuse = SCOPE_REQUEST;
     slot *generation = NULL, *share = NULL;
-    if (find_generation(k, &line, who, reuse, now_ms, &generation) == KVS_OK &&
+    kvs_status found = find_generation(k, &line, who, reuse, now_ms, &generation);
+    p->early = found == KVS_CONFLICT;
+    if (found == KVS_OK &&
         (reuse != SCOPE_ORG ||
          find_share(k, line.scopes[SCOPE_PROJECT], generation, &share) == KVS_OK)) {
-        atomic_store_explicit(&generation->used_ms, now_ms, memory_order_relaxed);
+        note_use(k, generation, &rule, now_ms);
     } else {
         generation = NULL;
         pin_randomize(p);
@@ -164,11 +187,11 @@ kvs_status keyring_pin(keyring *k, const caller *who, scope_level widest, pin **
     p->allocated = generation && generation->change > changes;
     set_identity(k, p, &line, who);
     if (line.scopes[SCOPE_USER])
-        set_keys(p, &line, generation);
+        set_keys(k, p, &line, generation);
     else
         p->pseudonym = p->generation; /* with no identity to erase, link it to nothing */
-    if (share && share->change > p->needs)
-        p->needs = share->change;
+    if (share)
+        p->changes[2] = share->change;
     pin_set_add(&k->pins, p);
     if (k->slots.changes != changes)
         pthread_cond_signal(&k->wake);

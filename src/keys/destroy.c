@@ -1,6 +1,6 @@
 #include "keys/destroy.h"
 
-#include "keys/keyring_state.h"
+#include "keys/member.h"
 
 /* A target's slots, for as long as the keyring's mutex is held. */
 typedef struct {
@@ -77,6 +77,8 @@ kvs_status destroy_survey(keyring *k, destroy_target *target) {
     LOCKED(&k->mutex);
     if (k->lost)
         return outcome_restore(&k->problem);
+    if (k->member && k->member->adrift)
+        return FAIL(KVS_UNAVAILABLE, "this node has yet to catch up with the key tree; try again");
     sighting s = aim(k, target);
     target->plan = s.plan;
     target->plan.found = is_found(k, &s);
@@ -117,9 +119,17 @@ static kvs_status fence(keyring *k, const destroy_target *t) {
     return status;
 }
 
+static kvs_status commit_erasure(keyring *k) {
+    k->must_shred = true;
+    if (k->member)
+        k->member->erasing = true;
+    return keyring_commit(k);
+}
+
 kvs_status destroy_scopes(keyring *k, destroy_target *targets, size_t count, destroy_record *record,
                           void *context) {
     WRITING(k);
+    TRY(keyring_require_tree(k));
     for (size_t i = 0; i < count; i++)
         TRY(destroy_survey(k, &targets[i]));
     TRY(record(context));
@@ -128,8 +138,7 @@ kvs_status destroy_scopes(keyring *k, destroy_target *targets, size_t count, des
         kvs_status fenced = fence(k, &targets[i]);
         status = fenced != KVS_OK ? fenced : status;
     }
-    k->must_shred = true;
-    TRY(keyring_commit(k));
+    TRY(commit_erasure(k));
     return status;
 }
 
@@ -144,8 +153,15 @@ static pin_fate judge_by_generation(const pin *p, const void *id) {
     return opaque_id_equal(&p->generation, id) ? PIN_GENERATION_DESTROYED : PIN_SPARED;
 }
 
-/* Where the root came late, requests have been admitted since the start. */
-static void kill_pins_of(keyring *k, const slot *victim) {
+static pin_fate judge_by_public(const pin *p, const void *id) {
+    return p->is_public && opaque_id_equal(&p->user, id) ? PIN_CALLER_ERASED : PIN_SPARED;
+}
+
+void destroy_kill_pins(keyring *k, const slot *victim) {
+    if (victim->kind == SLOT_PUBLIC) {
+        pin_set_kill(&k->pins, judge_by_public, &victim->id);
+        return;
+    }
     if (victim->kind < SLOT_ORG || victim->kind > SLOT_USER) {
         pin_set_kill(&k->pins, judge_by_generation, &victim->id);
         return;
@@ -154,6 +170,19 @@ static void kill_pins_of(keyring *k, const slot *victim) {
     for (const slot *it = victim; it; it = it->parent)
         s.line.names[it->kind - SLOT_ORG] = slots_name(&k->slots, slot_text(it));
     pin_set_kill(&k->pins, judge_by_scope, &s);
+}
+
+/* In a fleet the scope stayed in use, perhaps under a generation that the plan does not know. */
+static void destroy_around(keyring *k, const slot *listed) {
+    if (listed->kind == SLOT_GENERATION && !listed->name_length)
+        return;
+    for (const slot *scope = listed->parent; scope; scope = scope->parent) {
+        slot *around = slots_find(&k->slots, scope, SLOT_GENERATION, (slot_name){0});
+        if (around) {
+            destroy_kill_pins(k, around);
+            destroy_slot(k, around);
+        }
+    }
 }
 
 /* The one user to renew comes last, or the scan would meet its new slot. */
@@ -165,7 +194,9 @@ static kvs_status destroy_listed(keyring *k, const opaque_id *slot_ids, size_t c
         slot *it = slots_at(&k->slots, index);
         if (!is_listed(it, slot_ids, count))
             continue;
-        kill_pins_of(k, it);
+        destroy_kill_pins(k, it); /* where the root came late, requests have been admitted */
+        if (k->member && slot_is_live(it))
+            destroy_around(k, it);
         promoted_fence(k, it);
         if (renew && !user && it->kind == SLOT_USER && slot_is_live(it))
             user = it;
@@ -179,14 +210,29 @@ kvs_status destroy_resume(keyring *k, const opaque_id *slot_ids, size_t count, b
     WRITING(k);
     TRY(keyring_require_tree(k));
     kvs_status status = destroy_listed(k, slot_ids, count, renew);
-    k->must_shred = true;
-    TRY(keyring_commit(k));
+    TRY(commit_erasure(k));
     return status;
+}
+
+/* One that still has a generation came after the erasure. */
+static pin_fate judge_by_session(const pin *p, const void *context) {
+    const opaque_id *pseudonyms = context;
+    return opaque_id_equal(&p->pseudonym, &pseudonyms[0]) &&
+                   opaque_id_equal(&p->session, &pseudonyms[1]) && !(p->stores && pin_alive(p))
+               ? PIN_CALLER_ERASED
+               : PIN_SPARED;
+}
+
+void destroy_cancel(keyring *k, const opaque_id *user_pseudonym,
+                    const opaque_id *session_pseudonym) {
+    if (opaque_id_is_set(session_pseudonym))
+        pin_set_kill(&k->pins, judge_by_session,
+                     (opaque_id[]){*user_pseudonym, *session_pseudonym});
 }
 
 kvs_status destroy_settle(keyring *k) {
     WRITING(k);
-    return k->must_shred ? keyring_commit(k) : KVS_OK;
+    return k->must_shred || k->member ? keyring_commit(k) : KVS_OK;
 }
 
 const root_provider *destroy_root(const keyring *k) {

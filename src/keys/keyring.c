@@ -10,6 +10,7 @@
 #include "crypto/secret.h"
 #include "db/page_rows.h"
 #include "keys/leaf.h"
+#include "keys/member.h"
 #include "keys/root_outage.h"
 
 enum { RETRY_MS = 1000, SWEEP_MIN_MS = 100, SWEEP_MAX_MS = 60000 };
@@ -31,9 +32,25 @@ static kvs_status commit_stored(page_store *store, const page_batch *batch) {
     return db_write(CONTAINER_OF(store, keyring, store)->options.db, put_batch, (void *)batch);
 }
 
-writer_lock keyring_lock_writer(keyring *k) {
+writer_lock keyring_lock_here(keyring *k) {
     LOCKED(&k->turnstile);
-    return thread_lock(&k->writer);
+    pthread_mutex_lock(&k->writer);
+    return (writer_lock){k};
+}
+
+writer_lock keyring_lock_writer(keyring *k) {
+    if (!k->member)
+        return keyring_lock_here(k);
+    LOCKED(&k->turnstile);
+    member_lock(k->member);
+    return (writer_lock){k, true};
+}
+
+void writer_lock_cleanup(writer_lock *lock) {
+    if (lock->fleet_wide)
+        member_unlock(lock->keyring->member);
+    else
+        pthread_mutex_unlock(&lock->keyring->writer);
 }
 
 void keyring_emit(keyring *k, const keyring_event *event) {
@@ -48,27 +65,32 @@ keyring_rule keyring_rule_of(const keyring *k, slice org, slice project) {
 }
 
 kvs_status keyring_require_tree(keyring *k) {
-    return k->lost ? outcome_restore(&k->problem) : KVS_OK;
+    if (k->lost)
+        return outcome_restore(&k->problem);
+    return k->member ? outcome_restore(&k->member->barred) : KVS_OK;
 }
 
+typedef struct {
+    keyring *keyring;
+    uint32_t *leaves;
+    size_t count;
+    uint64_t change;
+} unsaved;
+
+/* A slot that came after the commit began waits for the next, as its parent may. */
 static kvs_status encode_leaf(void *context, uint32_t leaf, buf *out) {
-    keyring *k = context;
+    const unsaved *u = context;
+    keyring *k = u->keyring;
     slot *live[SLOTS_PER_LEAF];
     {
         LOCKED(&k->mutex);
         for (size_t i = 0; i < SLOTS_PER_LEAF; i++) {
             slot *it = k->slots.leaves[leaf]->slots[i];
-            live[i] = it && slot_is_live(it) ? it : NULL;
+            live[i] = it && it->change <= u->change && slot_is_live(it) ? it : NULL;
         }
     }
     return leaf_encode(live, out);
 }
-
-typedef struct {
-    uint32_t *leaves;
-    size_t count;
-    uint64_t change;
-} unsaved;
 
 static void unsaved_cleanup(unsaved *u) {
     free(u->leaves);
@@ -99,19 +121,32 @@ static bool note_commit(keyring *k, const unsaved *u, kvs_status status) {
     return was_working;
 }
 
+static void report_commit(keyring *k, const unsaved *u, kvs_status status) {
+    if (note_commit(k, u, status))
+        keyring_emit(k, &(keyring_event){"keys-unwritable", .alert = k->problem.message});
+}
+
+void keyring_note_failure(keyring *k, kvs_status status) {
+    report_commit(k, &(unsaved){k}, status);
+}
+
 kvs_status keyring_commit(keyring *k) {
     TRY(keyring_require_tree(k));
-    SCOPED(unsaved) u = {0};
+    SCOPED(unsaved) u = {k};
     kvs_status status = take_unsaved(k, &u);
+    /* Or a database that went back in time could be sealed afresh, erased keys and all. */
+    if (status == KVS_OK && k->member && k->must_shred && !pages_is_new(k->pages))
+        status = pages_check_root(k->pages);
     if (status == KVS_OK)
         status = pages_commit(k->pages,
-                              &(pages_change){u.leaves, u.count, encode_leaf, k, k->must_shred});
+                              &(pages_change){u.leaves, u.count, encode_leaf, &u, k->must_shred});
     if (status == KVS_OK)
         k->must_shred = false;
     else
         status_prefix("cannot write the key tree");
-    if (note_commit(k, &u, status))
-        keyring_emit(k, &(keyring_event){"keys-unwritable", .alert = k->problem.message});
+    if (status != KVS_OK && k->member)
+        member_abandon(k->member, status);
+    report_commit(k, &u, status);
     return outcome_restore(&k->problem);
 }
 
@@ -140,6 +175,7 @@ static chore await_chore(keyring *k, uint64_t *sweep_ms) {
         if (k->has_orphans)
             latest = MIN(latest, now + ORPHAN_WAIT_MS);
         *sweep_ms = MIN(*sweep_ms, latest);
+        uint64_t lease_ms = k->member ? follow_watch_lease(k->member) : 0;
         if (k->lost) {
             pthread_cond_wait(&k->wake, &k->mutex);
         } else if (k->problem.status != KVS_OK) {
@@ -151,8 +187,12 @@ static chore await_chore(keyring *k, uint64_t *sweep_ms) {
             return CHORE_SWEEP;
         } else if (k->slots.dirty_count) {
             return CHORE_COMMIT;
+        } else if (k->member && k->member->unfinished) {
+            k->member->unfinished = false;
+            return CHORE_COMMIT;
         } else {
-            thread_wait_until(&k->wake, &k->mutex, *sweep_ms);
+            thread_wait_until(&k->wake, &k->mutex,
+                              lease_ms ? MIN(*sweep_ms, now + lease_ms) : *sweep_ms);
         }
     }
     return CHORE_STOP;
@@ -192,7 +232,7 @@ static slot *store_slot(const keyring *k) {
     return slots_find(&k->slots, NULL, SLOT_STORE, (slot_name){0});
 }
 
-static kvs_status ensure_store_slot(keyring *k) {
+kvs_status keyring_ensure_store_slot(keyring *k) {
     slot *it = store_slot(k);
     return it ? KVS_OK : slots_create(&k->slots, NULL, SLOT_STORE, (slot_name){0}, NULL, &it);
 }
@@ -222,7 +262,7 @@ static kvs_status adopt_pages(keyring *k, kvs_status status) {
         slots_clear(&k->slots);
     k->policy_unswept |= k->started;
     pthread_cond_signal(&k->wake);
-    TRY(ensure_store_slot(k));
+    TRY(keyring_ensure_store_slot(k));
     return status;
 }
 
@@ -238,6 +278,25 @@ kvs_status keyring_load(keyring *k) {
         return status == KVS_TAMPERED || status == KVS_UNAVAILABLE ? KVS_OK : status;
     k->must_shred = misplaced;
     return keyring_commit(k);
+}
+
+static kvs_status load_and_sweep(keyring *k) {
+    TRY(k->member ? follow_now(k->member, FOLLOW_CHANGES) : keyring_load(k));
+    TRY(sweep_run(k, SWEEP_POLICY));
+    return sweep_run(k, SWEEP_EXPIRED);
+}
+
+/* A node starts even if the root or the lock is not to be had, and mends that later. */
+static kvs_status join_fleet(keyring *k) {
+    TRY(member_new(k, &k->member));
+    TRY(keyring_ensure_store_slot(k));
+    k->lost = k->unloaded = true;
+    outcome_save(&k->problem, FAIL(KVS_UNAVAILABLE, "the key tree has not been loaded yet"));
+    kvs_status status = root_outage_reach(k, &(bool){false});
+    if (status == KVS_OK)
+        status = load_and_sweep(k);
+    k->policy_unswept = status != KVS_OK;
+    return status == KVS_UNAVAILABLE || status == KVS_BUSY ? KVS_OK : status;
 }
 
 kvs_status keyring_open(const keyring_options *options, keyring **out) {
@@ -259,9 +318,7 @@ kvs_status keyring_open(const keyring_options *options, keyring **out) {
     if (!k->options.root)
         k->options.root = &k->root.provider;
     TRY(pages_new(&k->store, k->options.root, &k->pages));
-    TRY(keyring_load(k));
-    TRY(sweep_run(k, SWEEP_POLICY));
-    TRY(sweep_run(k, SWEEP_EXPIRED));
+    TRY(options->fleet ? join_fleet(k) : load_and_sweep(k));
     TRY(thread_start(&k->thread, "keys", run_chores, k));
     k->started = true;
     *out = TAKE(k);
@@ -285,12 +342,15 @@ void keyring_free(keyring *k) {
     pin_set_cleanup(&k->pins);
     slots_cleanup(&k->slots);
     pages_free(k->pages);
+    member_free(k->member);
     free(k);
 }
 
 kvs_status keyring_reset(keyring *k) {
     TRY_IN(root_outage_check(k), "nothing was reset");
     WRITING(k);
+    if (k->member)
+        TRY_IN(outcome_restore(&k->member->barred), "nothing was reset");
     if (!k->lost || k->unloaded)
         return FAIL(KVS_CONFLICT, "the key tree is in order and needs no reset; to destroy keys, "
                                   "use `kvseal erase`");
@@ -298,6 +358,8 @@ kvs_status keyring_reset(keyring *k) {
     {
         LOCKED(&k->mutex);
         k->lost = false;
+        if (k->member)
+            k->member->adrift = false;
         outcome_save(&k->problem, KVS_OK);
         pthread_cond_signal(&k->wake);
     }

@@ -40,6 +40,7 @@ typedef struct {
     uint64_t (*now_ms)(void);   /* NULL: clock_wall_ms */
     const keyring_rules *rules; /* may be NULL */
     root_provider *root;        /* must outlive the keyring; NULL: the file in state_folder */
+    struct keyring_fleet *fleet; /* must outlive the keyring; NULL on one node */
 } keyring_options;
 
 /* KVS_NEWER if a newer kvseal wrote the root file. Writes nothing. */

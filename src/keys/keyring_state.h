@@ -25,6 +25,7 @@ struct keyring {
     page_store store;
     root_file root;
     pin_set pins;
+    struct member *member; /* NULL on one node */
     pthread_t thread;
     bool started;
 
@@ -45,23 +46,40 @@ struct keyring {
     bool policy_unswept;     /* a sweep for the rules in force has failed */
 };
 
-typedef pthread_mutex_t *writer_lock;
+typedef struct {
+    keyring *keyring;
+    bool fleet_wide;
+} writer_lock;
 
-static inline void writer_lock_cleanup(writer_lock *lock) {
-    thread_unlock(lock);
-}
+void writer_lock_cleanup(writer_lock *lock);
 
 /* The turnstile hands the lock to whoever waits, so a long sweep cannot starve an erasure. */
 writer_lock keyring_lock_writer(keyring *k);
+/* The same without the fleet's lock, for what changes no page. */
+writer_lock keyring_lock_here(keyring *k);
 
 /* Holds the writer's lock to the end of the block. */
 #define WRITING(k) SCOPED(writer_lock) held_writer __attribute__((unused)) = keyring_lock_writer(k)
 
-/* As the writer, without `mutex`: KVS_UNAVAILABLE if the tree is lost. */
+/* As the writer, without `mutex`: KVS_UNAVAILABLE if the tree is lost. In a fleet it also fails
+ * if the lock was not got, so it must precede any change. */
 KVS_MUST_USE kvs_status keyring_require_tree(keyring *k);
 
-/* As the writer, without `mutex`: makes every change so far durable. A failure is retried later. */
+/* As the writer, without `mutex`: makes every change so far durable. A failure is retried later.
+ * In a fleet it is undone instead, since other writers may come first. */
 KVS_MUST_USE kvs_status keyring_commit(keyring *k);
+
+/* The same: takes the failure as that of a commit. */
+void keyring_note_failure(keyring *k, kvs_status status);
+
+/* Under `mutex`. */
+KVS_MUST_USE kvs_status keyring_ensure_store_slot(keyring *k);
+
+/* Under `mutex`, before a live slot is destroyed. */
+void destroy_kill_pins(keyring *k, const slot *victim);
+
+/* Whether its stored time of last use is too far behind. */
+bool sweep_use_is_unsaved(const slot *generation, uint64_t retention_ms);
 
 /* As the writer, without `mutex`, at the start or while `unloaded`: loads the tree and commits. */
 KVS_MUST_USE kvs_status keyring_load(keyring *k);

@@ -16,7 +16,7 @@ typedef struct {
     const slot *parent; /* neighbours often share one, so its key is kept */
     secret_key parent_key, secret, body_key;
     uint8_t body[BODY_MAX];
-    bool has_birth; /* version 1 kept no time of birth */
+    bool has_birth;
 } workspace;
 
 static void workspace_cleanup(workspace *w) {
@@ -77,54 +77,111 @@ static bool may_hold(const slot *parent, slot_kind kind) {
     return kind == SLOT_GENERATION ? parent->kind <= SLOT_USER : parent->kind == kind - 1;
 }
 
-/* KVS_TAMPERED means an orphan: its parent's place is empty, or has gone to another. */
-static kvs_status restore_slot(slots *s, workspace *w, uint32_t index, uint8_t kind, slot *parent,
-                               slice sealed) {
-    if (!may_hold(parent, kind))
-        return KVS_TAMPERED;
-    derive_body_key(w, parent, &w->secret);
-    span body = {w->body, sealed.len - XAES_OVERHEAD};
-    TRY(xaes_open(&w->body_key, SLICE_OF(kind), sealed, body));
-    cursor c = {slice_make(body.ptr, body.len)};
-    opaque_id id;
-    cursor_copy(&c, SPAN_OF(id));
-    uint64_t used_ms = cursor_u64(&c), born_ms = w->has_birth ? cursor_u64(&c) : used_ms;
-    slot *it;
-    TRY(slots_restore(s, index, parent, kind, c.rest, &id, &it));
-    it->secret = w->secret;
-    it->used_ms = it->saved_ms = used_ms;
-    it->born_ms = born_ms;
+static bool has_birth(leaf_contents contents) {
+    return contents.version > 1; /* version 1 kept no time of birth */
+}
+
+kvs_status leaf_parse(uint32_t leaf, leaf_contents contents, leaf_entry out[SLOTS_PER_LEAF]) {
+    size_t shortest =
+        XAES_OVERHEAD + sizeof(opaque_id) + (has_birth(contents) ? 2 : 1) * sizeof(uint64_t);
+    cursor c = {contents.bytes};
+    for (leaf_entry *e = out; e < out + SLOTS_PER_LEAF; e++) {
+        *e = (leaf_entry){contents.bytes.len ? cursor_u8(&c) : SLOT_EMPTY};
+        if (e->kind == SLOT_EMPTY)
+            continue;
+        e->parent = cursor_u32(&c);
+        e->secret = cursor_take(&c, sizeof(secret_key));
+        e->sealed = cursor_field(&c);
+        if (e->kind >= SLOT_KINDS || e->sealed.len < shortest ||
+            e->sealed.len > shortest + SCOPE_NAME_MAX)
+            return FAIL(KVS_TAMPERED, "leaf %u of the key tree holds a malformed slot", leaf);
+    }
+    if (!cursor_done(&c))
+        return FAIL(KVS_TAMPERED, "leaf %u of the key tree has the wrong length", leaf);
     return KVS_OK;
 }
 
-kvs_status leaf_decode(slots *s, uint32_t leaf, leaf_contents contents, slot_kind kind,
-                       uint8_t *kinds) {
-    SCOPED(workspace) w = {.has_birth = contents.version > 1};
-    size_t shortest = XAES_OVERHEAD + sizeof(opaque_id) + (w.has_birth ? 2 : 1) * sizeof(uint64_t);
-    cursor c = {contents.bytes};
-    for (uint32_t i = 0; i < SLOTS_PER_LEAF && contents.bytes.len; i++) {
-        uint8_t stored_kind = cursor_u8(&c);
-        if (stored_kind == SLOT_EMPTY)
+bool leaf_entry_is(const leaf_entry *entry, const slot *it) {
+    return entry->kind == it->kind && slice_equal(entry->secret, SLICE_OF(it->secret));
+}
+
+typedef struct {
+    opaque_id id;
+    uint64_t used_ms, born_ms;
+    slice name; /* in the workspace */
+} slot_body;
+
+/* KVS_TAMPERED means an orphan: its parent's place is empty, or has gone to another. */
+static kvs_status open_body(workspace *w, const leaf_entry *e, const slot *parent, slot_body *out) {
+    if (!may_hold(parent, e->kind) || !slot_is_live(parent))
+        return KVS_TAMPERED;
+    cursor_copy(&(cursor){e->secret}, SPAN_OF(w->secret));
+    derive_body_key(w, parent, &w->secret);
+    span body = {w->body, e->sealed.len - XAES_OVERHEAD};
+    TRY(xaes_open(&w->body_key, SLICE_OF(e->kind), e->sealed, body));
+    cursor c = {slice_make(body.ptr, body.len)};
+    cursor_copy(&c, SPAN_OF(out->id));
+    out->used_ms = cursor_u64(&c);
+    out->born_ms = w->has_birth ? cursor_u64(&c) : out->used_ms;
+    out->name = c.rest;
+    return KVS_OK;
+}
+
+static void unseat_rivals(slots *s, const slot *parent, slot_kind kind, const slot_body *body,
+                          const leaf_rivalry *rivalry) {
+    slot *loser = slots_find(s, parent, kind, slots_name(s, body->name));
+    if (loser)
+        rivalry->give_way(rivalry->context, loser);
+    if (kind == SLOT_USER && (loser = slots_find_user(s, parent, &body->id)))
+        rivalry->give_way(rivalry->context, loser);
+}
+
+static kvs_status restore_slot(slots *s, workspace *w, uint32_t index, const leaf_entry *e,
+                               const leaf_rivalry *rivalry) {
+    slot *parent = slots_at(s, e->parent), *it = slots_at(s, index);
+    bool is_known = it && leaf_entry_is(e, it);
+    if (is_known && (e->kind != SLOT_GENERATION || !slot_is_live(it)))
+        return KVS_OK;
+    slot_body body;
+    TRY(open_body(w, e, parent, &body));
+    if (!is_known) {
+        if (rivalry)
+            unseat_rivals(s, parent, e->kind, &body, rivalry);
+        if ((it = slots_at(s, index)))
+            TRY(slots_move(s, it));
+        TRY(slots_restore(s, index, parent, e->kind, body.name, &body.id, &it));
+        it->secret = w->secret;
+        it->born_ms = body.born_ms;
+    }
+    it->saved_ms = body.used_ms;
+    if (it->used_ms < body.used_ms)
+        it->used_ms = body.used_ms;
+    return KVS_OK;
+}
+
+kvs_status leaf_merge(slots *s, uint32_t leaf, leaf_contents contents, slot_kind kind,
+                      uint8_t *kinds, const leaf_rivalry *rivalry) {
+    SCOPED(workspace) w = {.has_birth = has_birth(contents)};
+    leaf_entry entries[SLOTS_PER_LEAF];
+    TRY(leaf_parse(leaf, contents, entries));
+    for (uint32_t i = 0; i < SLOTS_PER_LEAF; i++) {
+        if (entries[i].kind == SLOT_EMPTY)
             continue;
-        uint32_t parent = cursor_u32(&c);
-        cursor_copy(&c, SPAN_OF(w.secret));
-        slice sealed = cursor_field(&c);
-        if (stored_kind >= SLOT_KINDS || sealed.len < shortest ||
-            sealed.len > shortest + SCOPE_NAME_MAX)
-            return FAIL(KVS_TAMPERED, "leaf %u of the key tree holds a malformed slot", leaf);
-        *kinds |= 1U << stored_kind;
-        if (stored_kind != kind)
+        *kinds |= 1U << entries[i].kind;
+        if (entries[i].kind != kind)
             continue;
-        kvs_status status =
-            restore_slot(s, &w, leaf * SLOTS_PER_LEAF + i, kind, slots_at(s, parent), sealed);
+        kvs_status status = restore_slot(s, &w, leaf * SLOTS_PER_LEAF + i, &entries[i], rivalry);
         if (status == KVS_TAMPERED)
             slots_mark_dirty(s, leaf);
         else
             TRY(status);
     }
-    if (!cursor_done(&c))
-        return FAIL(KVS_TAMPERED, "leaf %u of the key tree has the wrong length", leaf);
     return KVS_OK;
+}
+
+kvs_status leaf_decode(slots *s, uint32_t leaf, leaf_contents contents, slot_kind kind,
+                       uint8_t *kinds) {
+    return leaf_merge(s, leaf, contents, kind, kinds, NULL);
 }
 
 /* A parent may lie in any leaf, so there is a pass per kind. The first notes which leaves the

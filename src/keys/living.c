@@ -1,10 +1,12 @@
 #include "keys/living.h"
 
-#include "keys/keyring_state.h"
+#include "keys/member.h"
 
 static kvs_status check_known(const keyring *k) {
     if (k->lost || k->outage.status != KVS_OK)
         return FAIL(KVS_UNAVAILABLE, "the key tree is lost, or its root cannot be reached");
+    if (k->member && k->member->adrift)
+        return FAIL(KVS_UNAVAILABLE, "this node has yet to catch up with the key tree");
     return KVS_OK;
 }
 
@@ -13,9 +15,11 @@ kvs_status living_check(keyring *k) {
     return check_known(k);
 }
 
-/* A slot never moves, so a walk that lets go between leaves misses none. */
+/* A stored slot never moves, so a walk that lets go between leaves misses none. */
 kvs_status living_each(keyring *k, void (*visit)(void *context, const opaque_id *id),
                        void *context) {
+    if (k->member)
+        TRY(follow_now(k->member, FOLLOW_CHANGES));
     for (uint32_t leaf = 0;; leaf++) {
         LOCKED(&k->mutex);
         TRY(check_known(k));
@@ -27,4 +31,8 @@ kvs_status living_each(keyring *k, void (*visit)(void *context, const opaque_id 
                 visit(context, &it->id);
         }
     }
+}
+
+bool living_is_shared(const keyring *k) {
+    return k->member != NULL;
 }

@@ -143,6 +143,14 @@ static kvs_status open_top(pages *p, slice stored) {
     return KVS_OK;
 }
 
+static kvs_status read_branch(pages *p, uint32_t branch) {
+    TRY(ensure_branch(p, branch));
+    span room = SPAN_OF(p->branches[branch]->keys);
+    TRY(read_page(p, FIRST_BRANCH_ID + branch, &p->top.keys[branch], &room, &(uint32_t){0}));
+    p->branches[branch]->count = room.len / sizeof(secret_key);
+    return KVS_OK;
+}
+
 kvs_status pages_load(pages *p) {
     SCOPED(buf) stored = {0};
     kvs_status status = p->store->read(p->store, TOP_ID, &stored);
@@ -152,15 +160,73 @@ kvs_status pages_load(pages *p) {
     }
     TRY(status);
     TRY(open_top(p, buf_slice(&stored)));
+    for (uint32_t i = 0; i < p->top.count; i++)
+        if (has_child(&p->top, i))
+            TRY(read_branch(p, i));
+    p->is_new = false;
+    return KVS_OK;
+}
+
+static bool same_child(const key_page *a, const key_page *b, size_t child) {
+    return slice_equal(SLICE_OF(a->keys[child]), SLICE_OF(b->keys[child]));
+}
+
+/* The keeper is asked only when the root has changed. */
+static kvs_status follow_top(pages *p) {
+    SCOPED(buf) stored = {0};
+    kvs_status status = p->store->read(p->store, TOP_ID, &stored);
+    TRY(status == KVS_NOT_FOUND ? KVS_TAMPERED : status);
+    span room = SPAN_OF(p->top.keys);
+    if ((status = open_page(TOP_ID, buf_slice(&stored), &p->root, &room)) == KVS_TAMPERED)
+        return open_top(p, buf_slice(&stored));
+    p->top.count = room.len / sizeof(secret_key);
+    return status;
+}
+
+/* Keys say what changed, so the database cannot hide a change by leaving a page out. */
+static kvs_status follow_branches(pages *p, const key_page *former_top, key_page *former,
+                                  buf *leaves) {
     for (uint32_t i = 0; i < p->top.count; i++) {
-        if (!has_child(&p->top, i))
+        if (same_child(&p->top, former_top, i))
             continue;
         TRY(ensure_branch(p, i));
-        span room = SPAN_OF(p->branches[i]->keys);
-        TRY(read_page(p, FIRST_BRANCH_ID + i, &p->top.keys[i], &room, &(uint32_t){0}));
-        p->branches[i]->count = room.len / sizeof(secret_key);
+        *former = *p->branches[i];
+        TRY(read_branch(p, i));
+        for (uint32_t leaf = i * PAGES_FANOUT; leaf < (i + 1) * PAGES_FANOUT; leaf++)
+            if (!same_child(p->branches[i], former, leaf % PAGES_FANOUT))
+                buf_add(leaves, SLICE_OF(leaf));
     }
-    return KVS_OK;
+    return buf_status(leaves);
+}
+
+kvs_status pages_follow(pages *p, buf *leaves) {
+    key_page *former = secret_alloc(2 * sizeof *former);
+    if (!former)
+        return FAIL_NO_MEMORY();
+    former[0] = p->top;
+    kvs_status status = follow_top(p);
+    if (status != KVS_OK)
+        p->top = former[0];
+    else if ((status = follow_branches(p, &former[0], &former[1], leaves)) != KVS_OK)
+        pages_reset(p);
+    secret_free(former, 2 * sizeof *former);
+    return status;
+}
+
+bool pages_is_new(const pages *p) {
+    return p->is_new;
+}
+
+kvs_status pages_check_root(pages *p) {
+    kvs_status status = p->provider->read(p->provider, p->cell, &p->candidate);
+    bool same = status == KVS_OK && slice_equal(SLICE_OF(p->candidate), SLICE_OF(p->root));
+    explicit_bzero(&p->candidate, sizeof p->candidate);
+    TRY(status == KVS_NOT_FOUND ? KVS_OK : status);
+    return same ? KVS_OK : FAIL(KVS_TAMPERED, "the root is gone from its keeper");
+}
+
+void pages_note_other_root(pages *p, bool exists) {
+    p->other_live = exists && !p->is_new;
 }
 
 uint32_t pages_leaf_count(const pages *p) {

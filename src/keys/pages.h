@@ -41,6 +41,20 @@ DEFINE_OWNED(pages, pages_free)
  * no cell fits or a page is damaged; only pages_reset may follow that. */
 KVS_MUST_USE kvs_status pages_load(pages *p);
 
+/* After another writer's commits: reads the branches whose keys have changed, and appends the
+ * numbers (uint32_t) of the leaves whose keys have. It fails as pages_load does. Then either
+ * nothing has changed, or pages_is_new. */
+KVS_MUST_USE kvs_status pages_follow(pages *p, buf *leaves);
+
+/* Whether nothing is loaded, so that a commit would replace every page. */
+bool pages_is_new(const pages *p);
+
+/* KVS_TAMPERED if the root in memory is no longer in its cell. */
+KVS_MUST_USE kvs_status pages_check_root(pages *p);
+
+/* Where it is known whether the other cell holds anything. */
+void pages_note_other_root(pages *p, bool exists);
+
 /* One more than the highest leaf ever written. */
 uint32_t pages_leaf_count(const pages *p);
 

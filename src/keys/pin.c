@@ -73,7 +73,19 @@ const opaque_id *pin_pseudonym(const pin *p) {
 }
 
 bool pin_alive(const pin *p) {
-    return atomic_load(&p->alive);
+    return atomic_load(&p->alive) && (!p->leased || pin_set_has_lease(p->set));
+}
+
+static bool is_durable(const pin *p) {
+    for (size_t i = 0; i < COUNT_OF(p->changes); i++)
+        if (p->changes[i] > p->set->durable)
+            return false;
+    return true;
+}
+
+bool pin_is_provisional(const pin *p) {
+    return p->set && p->set->lease_clock_ms && pin_alive(p) &&
+           (p->early ? p->set->credentials_stale : p->stores && !is_durable(p));
 }
 
 bool pin_caller_erased(const pin *p) {
@@ -98,7 +110,7 @@ kvs_status pin_wait_durable(pin *p, uint64_t deadline_ms) {
         return FAIL(KVS_UNAVAILABLE, "the request runs uncached");
     pin_set *set = p->set;
     LOCKED(&set->mutex);
-    while (set->durable < p->needs && pin_alive(p)) {
+    while (!is_durable(p) && pin_alive(p)) {
         if (set->failing)
             return FAIL(KVS_UNAVAILABLE, "the key tree cannot be written; see `kvseal status`");
         if (!thread_wait_until(&set->progressed, &set->mutex, deadline_ms))
@@ -179,7 +191,12 @@ void pin_set_init(pin_set *set) {
 void pin_set_add(pin_set *set, pin *p) {
     LOCKED(&set->mutex);
     p->set = set;
+    p->leased = set->lease_clock_ms && (p->stores || p->is_public);
     list_push(&set->pins, &p->link);
+}
+
+bool pin_set_has_lease(const pin_set *set) {
+    return !set->lease_clock_ms || set->lease_clock_ms() < set->lease_until_ms;
 }
 
 static void kill_pin(pin *p, pin_fate fate) {

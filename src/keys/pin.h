@@ -27,7 +27,8 @@ const opaque_id *pin_user(const pin *p);
 /* How the log names the user: keyed by the user's identity, so erasure unlinks it. */
 const opaque_id *pin_pseudonym(const pin *p);
 
-/* False from the moment that its generation is destroyed or its caller's scope is erased. */
+/* False from the moment that its generation is destroyed or its caller's scope is erased, or
+ * in a fleet, that its node's lease runs out. */
 bool pin_alive(const pin *p);
 
 /* Whether its caller's scope was erased. A pin that died otherwise (a neighbour's erasure, expiry,
@@ -39,6 +40,10 @@ bool pin_stores(const pin *p);
 
 /* Whether its generation was made for it. */
 bool pin_allocated(const pin *p);
+
+/* In a fleet: whether its scope is new to this node, and the database has yet to say if it is new
+ * to all. Once that turns false, pinning again gives the generation that the fleet agreed on. */
+bool pin_is_provisional(const pin *p);
 
 /* Whether it is a preamble's. No tenant's own pin ever is. */
 bool pin_is_public(const pin *p);

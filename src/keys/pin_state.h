@@ -11,8 +11,11 @@ typedef struct {
     pthread_mutex_t mutex; /* taken after the keyring's, and before a pin's */
     pthread_cond_t progressed;
     list pins;
-    uint64_t durable; /* every change up to this number is in the database */
-    bool failing;     /* the last commit failed */
+    _Atomic uint64_t durable; /* every change up to this number is in the database */
+    atomic_bool failing; /* the last commit failed */
+    uint64_t (*lease_clock_ms)(void); /* NULL on one node, whose lease never ends */
+    _Atomic uint64_t lease_until_ms;
+    atomic_bool credentials_stale; /* see keyring_fleet.refresh */
 } pin_set;
 
 /* Lives in the slab. */
@@ -20,9 +23,12 @@ struct pin {
     atomic_uint references;
     atomic_bool alive, caller_erased;
     bool stores, allocated, is_public;
+    bool leased; /* it works only while the set's lease lasts */
+    bool early;  /* it is uncached only because credentials were stale */
     opaque_id generation, org, user, pseudonym;
+    opaque_id session; /* its pseudonym, in a fleet */
     uint64_t tags[SCOPE_LEVELS]; /* keyed hashes of the caller's names */
-    uint64_t needs;              /* the last change that made one of its slots */
+    uint64_t changes[3];         /* those that made its user, generation and share */
     pin_set *set;
     list link;
 
@@ -39,6 +45,7 @@ void pin_randomize(pin *p);
 
 void pin_set_init(pin_set *set);
 void pin_set_add(pin_set *set, pin *p);
+bool pin_set_has_lease(const pin_set *set);
 
 typedef enum { PIN_SPARED, PIN_GENERATION_DESTROYED, PIN_CALLER_ERASED } pin_fate;
 typedef pin_fate pin_judge(const pin *p, const void *context);

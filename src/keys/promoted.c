@@ -42,17 +42,13 @@ kvs_status promoted_pin(keyring *k, slice org, pin **out) {
     return KVS_OK;
 }
 
-static pin_fate judge_by_slot(const pin *p, const void *id) {
-    return p->is_public && opaque_id_equal(&p->user, id) ? PIN_CALLER_ERASED : PIN_SPARED;
-}
-
 void promoted_fence(keyring *k, const slot *inside) {
     while (inside && inside->parent)
         inside = inside->parent;
     slot *victim = inside && slot_is_live(inside) ? find(k, inside) : NULL;
     if (!victim)
         return;
-    pin_set_kill(&k->pins, judge_by_slot, &victim->id);
+    destroy_kill_pins(k, victim);
     slots_destroy(&k->slots, victim);
 }
 

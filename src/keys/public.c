@@ -63,18 +63,14 @@ kvs_status public_pin(keyring *k, const scope_path *owner, const opaque_id *id, 
     return KVS_OK;
 }
 
-static pin_fate judge_by_preamble(const pin *p, const void *id) {
-    return p->is_public && opaque_id_equal(&p->user, id) ? PIN_CALLER_ERASED : PIN_SPARED;
-}
-
 static bool fence(keyring *k, const scope_path *owner, const opaque_id *id) {
     LOCKED(&k->mutex);
     lineage line;
     slot *victim = find(k, owner, id, &line);
     if (!victim)
         return false;
+    destroy_kill_pins(k, victim);
     slots_destroy(&k->slots, victim);
-    pin_set_kill(&k->pins, judge_by_preamble, id);
     return true;
 }
 

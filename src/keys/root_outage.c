@@ -1,6 +1,6 @@
 #include "keys/root_outage.h"
 
-#include "keys/keyring_state.h"
+#include "keys/member.h"
 
 bool root_outage_lasts(keyring *k) {
     LOCKED(&k->mutex);
@@ -40,6 +40,8 @@ kvs_status root_outage_reach(keyring *k, bool *misplaced) {
 kvs_status root_outage_check(keyring *k) {
     bool misplaced;
     TRY(root_outage_reach(k, &misplaced));
+    if (k->member)
+        TRY(follow_now(k->member, FOLLOW_CHANGES));
     LOCKED(&k->mutex);
     return outcome_restore(&k->outage);
 }
@@ -69,7 +71,32 @@ static kvs_status load_late(keyring *k) {
     return keyring_load(k);
 }
 
+static kvs_status move_root(keyring *k) {
+    WRITING(k);
+    if (k->lost)
+        return KVS_OK;
+    TRY(keyring_require_tree(k));
+    TRY(root_outage_reach(k, &k->must_shred));
+    return keyring_commit(k);
+}
+
+/* A root that has vanished is not replaced here: an erasure may have destroyed it, in a part of
+ * history that the database has lost. */
+static kvs_status mend_shared(keyring *k, bool *loaded) {
+    TRY(follow_now(k->member, FOLLOW_AND_CHECK));
+    bool misplaced;
+    TRY(root_outage_reach(k, &misplaced));
+    if (misplaced)
+        TRY(move_root(k));
+    LOCKED(&k->mutex);
+    *loaded |= k->member->loaded_late;
+    k->member->loaded_late = false;
+    return KVS_OK;
+}
+
 kvs_status root_outage_mend(keyring *k, bool *loaded) {
+    if (k->member)
+        return mend_shared(k, loaded);
     bool misplaced;
     TRY(root_outage_reach(k, &misplaced));
     if (!is_unloaded(k))

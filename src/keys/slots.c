@@ -72,7 +72,7 @@ typedef struct {
 } slot_query;
 
 static uint64_t hash_under(const slot *parent, uint64_t tag) {
-    return tag ^ ((parent ? parent->index + 1U : 0U) * UINT64_C(0x9e3779b97f4a7c15));
+    return tag ^ ((uintptr_t)parent * UINT64_C(0x9e3779b97f4a7c15) >> 24);
 }
 
 /* Ids are ours, and random. */
@@ -235,6 +235,26 @@ void slots_destroy(slots *s, slot *victim) {
     explicit_bzero(victim->name, victim->name_length);
     victim->destroyed = true;
     release(victim);
+}
+
+void slots_forget(slots *s, slot *victim) {
+    slot_leaf *leaf = s->leaves[victim->index / SLOTS_PER_LEAF];
+    bool was_dirty = leaf->dirty.next;
+    slots_destroy(s, victim);
+    if (!was_dirty) {
+        list_remove(&leaf->dirty);
+        s->dirty_count--;
+    }
+}
+
+kvs_status slots_move(slots *s, slot *it) {
+    uint32_t index;
+    TRY(free_index(s, &index));
+    s->leaves[it->index / SLOTS_PER_LEAF]->slots[it->index % SLOTS_PER_LEAF] = NULL;
+    s->leaves[index / SLOTS_PER_LEAF]->slots[index % SLOTS_PER_LEAF] = it;
+    it->index = index;
+    slots_mark_dirty(s, index / SLOTS_PER_LEAF);
+    return KVS_OK;
 }
 
 bool slot_is_live(const slot *of) {

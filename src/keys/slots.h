@@ -35,7 +35,7 @@ typedef struct slot {
     struct slot *parent;
     uint64_t change;          /* the numbered change that made it; 0 if it was loaded */
     _Atomic uint64_t used_ms; /* of a generation */
-    uint64_t saved_ms;        /* used_ms as its leaf last had it */
+    _Atomic uint64_t saved_ms; /* used_ms as its leaf last had it */
     uint64_t born_ms;         /* of a generation */
     uint32_t index;
     uint32_t children;            /* the slots that point here; a destroyed one stays for them */
@@ -97,6 +97,12 @@ KVS_MUST_USE kvs_status slots_reserve(slots *s, uint32_t leaf_count);
 
 /* Wipes the slot, which may be an orphan, and empties its place. */
 void slots_destroy(slots *s, slot *victim);
+
+/* The same for one that its stored leaf already lacks, so that nothing needs saving. */
+void slots_forget(slots *s, slot *victim);
+
+/* Takes a slot that was never stored to a free index. Its children must be unsaved too. */
+KVS_MUST_USE kvs_status slots_move(slots *s, slot *it);
 
 void slots_mark_dirty(slots *s, uint32_t leaf);
 

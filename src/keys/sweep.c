@@ -47,11 +47,15 @@ static bool has_expired(const slot *generation, const keyring_rule *rule, uint64
            has_passed(lifetime_of(generation, rule->max_age_ms), generation->born_ms, now_ms);
 }
 
+bool sweep_use_is_unsaved(const slot *generation, uint64_t retention_ms) {
+    return retention_ms &&
+           generation->used_ms - generation->saved_ms > retention_ms / SAVES_PER_RETENTION;
+}
+
 static bool needs_saving(const sweep *s, const slot *generation, uint64_t retention_ms) {
-    uint64_t behind_ms = generation->used_ms - generation->saved_ms;
     if (s->goal == SWEEP_CLOSE)
-        return behind_ms > 0;
-    return retention_ms && behind_ms > retention_ms / SAVES_PER_RETENTION;
+        return generation->used_ms != generation->saved_ms;
+    return sweep_use_is_unsaved(generation, retention_ms);
 }
 
 /* `holder` is the generation itself, or a project's share in it. An org's generation answers to the
@@ -117,6 +121,7 @@ static kvs_status sweep_batch(sweep *s, bool *finished) {
     *finished = k->lost;
     if (*finished)
         return KVS_OK;
+    TRY(keyring_require_tree(k));
     uint64_t now_ms = k->options.now_ms();
     s->victim_count = 0;
     for (size_t i = 0; i < BATCH_LEAVES; i++)
@@ -168,7 +173,7 @@ kvs_status keyring_sweep(keyring *k) {
 }
 
 static void set_policy(keyring *k, const cache_settings *cache, const keyring_rules *rules) {
-    WRITING(k);
+    SCOPED(writer_lock) held = keyring_lock_here(k);
     LOCKED(&k->mutex);
     k->options.cache = *cache;
     k->options.rules = rules;
