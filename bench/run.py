@@ -11,6 +11,7 @@ import ablation
 import first_token
 import offload
 import preamble
+import responses
 import sessions
 import vllm_connector
 from measure import Result, describe_machine
@@ -20,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "offload": offload.run,
     "preamble": preamble.run_llama,
     "sessions": sessions.run,
+    "responses": responses.run,
     "ablation": ablation.run_real,
     "ablation-simulated": ablation.run_simulated,
 }
