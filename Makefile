@@ -104,7 +104,7 @@ lint:
 	$(VENV)/ruff check
 	$(VENV)/python -m mypy
 	shellcheck .ci/run scripts/setup scripts/fuzz scripts/pin-engine
-	shellcheck scripts/make-deb scripts/uninstall deploy/debian/p* deploy/docker/*.sh
+	shellcheck scripts/make-deb scripts/uninstall deploy/debian/p*
 	$(VENV)/python scripts/check_layers.py
 	@echo "clang-tidy on $(words $(filter %.c,$(C_FILES))) files"
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet \

@@ -39,12 +39,13 @@ def needed_by(file: Path) -> list[str]:
 
 def owners_of(paths: list[Path]) -> dict[Path, str]:
     """dpkg knows a file under /lib or under /usr/lib, though they are one folder."""
-    patterns = [f"*{str(path.resolve()).removeprefix('/usr')}" for path in paths]
-    try:
-        lines = output("dpkg-query", "--search", *patterns).splitlines()
-    except subprocess.CalledProcessError:
-        raise SystemExit("a library is from no Debian package, so its version is unknown") from None
-    known = {Path(path).resolve(): owner for owner, path in (line.split(": ") for line in lines)}
+    files = [str(path.resolve()) for path in paths]
+    search = ["dpkg-query", "--search", *files, *(file.removeprefix("/usr") for file in files)]
+    lines = subprocess.run(search, capture_output=True, text=True, check=False).stdout.splitlines()
+    found = (line.split(": ") for line in lines if not line.startswith("diversion"))
+    known = {Path(path).resolve(): owner for owner, path in found}
+    if strays := [file for file in files if Path(file) not in known]:
+        raise SystemExit(f"no Debian package holds {', '.join(strays)}, so its version is unknown")
     return {path: known[path.resolve()] for path in paths}
 
 
