@@ -43,7 +43,7 @@ def rendered():
 def check_accepted(kvseal, text):
     """`status` loads the settings and looks for a local server, and calls none of their hosts."""
     (kvseal.folder / "kvseal.yaml").write_text(text.replace("/var/lib/kvseal", "var"))
-    assert "running" in kvseal.run("status", status=1).stderr
+    assert "no server is running" in kvseal.run("status", status=1).stderr
 
 
 @pytest.mark.parametrize("name", ["sidecar", "gateway", "everything"])

@@ -7,9 +7,7 @@ from installed import Installed, make_deb, run
 
 
 def test_lintian_finds_nothing_to_warn_of(tmp_path):
-    # Whoever builds it for others names a maintainer.
-    skipped = ["--suppress-tags", "bogus-mail-host"]
-    run("lintian", "--allow-root", "--fail-on", "error,warning", *skipped, make_deb(tmp_path))
+    run("lintian", "--allow-root", "--fail-on", "error,warning", make_deb(tmp_path))
 
 
 def test_a_clone_installs_and_does_the_main_job_unprivileged(tmp_path):
