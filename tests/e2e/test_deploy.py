@@ -25,6 +25,7 @@ EVERYTHING = {
     "volumes": [{"name": "weights", "emptyDir": {}}],
     "admin": {"enabled": True, "from": [{"podSelector": {}}]},
     "podAnnotations": {"a": "b"},
+    "serviceAccount": "vault-agent",
     "podLabels": {"a": "b"},
     "storage.className": "fast",
     "secrets.server": {"name": "tls", "key": "tls.pem"},

@@ -66,6 +66,7 @@ resources:
   requests: {cpu: 500m, memory: 2Gi}
 stopDelaySeconds: 5       # for routers to drop a pod before it stops listening
 terminationGracePeriodSeconds: 90
+serviceAccount: ""        # one that exists, for Vault Agent; by default pods get no token
 podAnnotations: {}
 podLabels: {}
 volumes: []

@@ -21,7 +21,11 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
+      {{- with .Values.serviceAccount }}
+      serviceAccountName: {{ . | quote }}
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       # A service called vllm would set VLLM_PORT, which the engine takes for its own.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
