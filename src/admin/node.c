@@ -11,8 +11,8 @@
 
 void node_forget(const void *the_node, slice org, slice project) {
     const node *n = the_node;
-    (void)project;
     reach_forget(n->reach, org);
+    watch_forget(n->watch, org, project);
 }
 
 erase_context node_erase_context(const node *n) {
@@ -76,6 +76,7 @@ static kvs_status open_books(node *n) {
 }
 
 kvs_status node_prepare(node *n, const settings *s) {
+    TRY(watch_check(s));
     TRY(issuers_prepare(n->issuers, s));
     engine_options options = {
         .settings = s, .store = n->store, .log = n->log, .offload = n->offload};
@@ -86,6 +87,7 @@ kvs_status node_commit(node *n, const settings *s) {
     TRY(gateway_configure(n->gateway, s, n->roster.lineup, s->model_count));
     roster_commit(&n->roster);
     issuers_commit(n->issuers);
+    watch_configure(n->watch, s);
     const settings *before = n->settings;
     pthread_rwlock_wrlock(&n->lock);
     n->settings = settings_retain(s);
@@ -109,6 +111,7 @@ static kvs_status erase_for_tenant(void *context, const erase_order *order, eras
 kvs_status node_start_serving(node *n, gateway *g) {
     n->gateway = g;
     n->started_ms = clock_ms();
+    TRY(watch_start(n->db, n->log, n->settings, &n->watch));
     TRY(open_store(n));
     TRY(sweeper_new(n->store, n->keyring, n->settings->state, &n->sweeper));
     TRY(sweeper_start(n->sweeper));
@@ -120,7 +123,7 @@ kvs_status node_start_serving(node *n, gateway *g) {
     credentials_accept_tokens(n->credentials, n->issuers);
     gateway_open(g, &(gateway_parts){n->keyring, n->credentials, n->log, .policies = n->policies,
                                      .accounts = n->accounts, .meter = n->meter, .reach = n->reach,
-                                     .erase = erase_for_tenant, .eraser = n,
+                                     .erase = erase_for_tenant, .eraser = n, .watch = n->watch,
                                      .preambles = n->preambles, .store = n->store});
     TRY(node_prepare(n, n->settings));
     TRY(node_commit(n, n->settings));
@@ -133,6 +136,7 @@ void node_free(node *n) {
     root_watch_free(n->root_watch);
     offload_hub_hurry(n->offload);
     gateway_close(n->gateway);
+    watch_stop(n->watch);
     meter_free(n->meter);
     accounts_free(n->accounts);
     roster_cleanup(&n->roster);
@@ -142,6 +146,7 @@ void node_free(node *n) {
     sweeper_free(n->sweeper);
     store_free(n->store);
     issuers_free(n->issuers);
+    watch_free(n->watch);
     catalog_free(n->preambles);
     credentials_free(n->credentials);
     keyring_free(n->keyring);

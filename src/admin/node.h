@@ -14,6 +14,7 @@
 #include "keys/root_cells.h"
 #include "offload/offload.h"
 #include "store/store.h"
+#include "watch/watch.h"
 
 typedef struct {
     pthread_rwlock_t lock; /* a route holds it to read `settings` and the roster's engines */
@@ -37,6 +38,7 @@ typedef struct {
     struct reach *reach;
     issuers *issuers;
     struct root_watch *root_watch;
+    watch *watch;
     roster roster;
 } node;
 

@@ -129,6 +129,7 @@ static kvs_status write_metrics(admin_call *call) {
     buf *out = call->reply;
     write_node(out, status);
     gateway_write_metrics(call->node->gateway, out);
+    watch_write_metrics(call->node->watch, out);
     write_replicas(out, json_object_get(status, "models"));
     write_routes(out, json_object_get(status, "models"));
     for (size_t i = 0; i < COUNT_OF(tier_families); i++)

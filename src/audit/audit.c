@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "audit/signer.h"
 #include "audit/tally.h"
@@ -24,6 +25,8 @@ struct audit_log {
     pthread_mutex_t mutex; /* guards the alerts */
     uint64_t alert_count;
     alert alerts[AUDIT_RECENT_ALERTS];
+    audit_listener *heard;
+    void *heard_context;
 };
 
 /* Records that the last run wrote but never signed are signed only along with a note of that. */
@@ -133,6 +136,19 @@ void audit_alert(audit_log *log, const char *kind, const char *format, ...) {
 
     LOCKED(&log->mutex);
     log->alerts[log->alert_count++ % AUDIT_RECENT_ALERTS] = raised;
+    if (log->heard)
+        log->heard(log->heard_context, raised.wall_ms, raised.kind, raised.message);
+}
+
+void audit_on_alert(audit_log *log, audit_listener *heard, void *context) {
+    LOCKED(&log->mutex);
+    log->heard = heard;
+    log->heard_context = context;
+    uint64_t first = log->alert_count - MIN(log->alert_count, AUDIT_RECENT_ALERTS);
+    for (uint64_t i = first; heard && i < log->alert_count; i++) {
+        const alert *recent = &log->alerts[i % AUDIT_RECENT_ALERTS];
+        heard(context, recent->wall_ms, recent->kind, recent->message);
+    }
 }
 
 static void describe_alerts(audit_log *log, buf *out) {

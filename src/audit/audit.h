@@ -58,6 +58,11 @@ KVS_MUST_USE kvs_status audit_writable(audit_log *log);
  * `status` shows, and writes a diagnostic line. Never blocks. */
 void audit_alert(audit_log *log, const char *kind, const char *format, ...) KVS_PRINTF(3);
 
+/* Makes `heard` get the recent alerts, and each later one, until it is replaced; NULL for nobody.
+ * It is called under a lock, so it must not block or raise an alert. */
+typedef void audit_listener(void *context, uint64_t wall_ms, const char *kind, const char *message);
+void audit_on_alert(audit_log *log, audit_listener *heard, void *context);
+
 /* Appends one JSON object, for `status`: {"origin", "records", "writable", "problem" (only while it
  * is not), "alerts_total", "alerts": [{"time", "kind", "message"}]}, newest alert first. */
 void audit_describe(audit_log *log, buf *out);

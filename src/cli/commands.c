@@ -15,6 +15,8 @@ const command *const commands_all[] = {
     &cmd_preamble_list,
     &cmd_preamble_remove,
     &cmd_usage,
+    &cmd_alerts,
+    &cmd_lift,
     &cmd_advise,
     &cmd_erase,
     &cmd_hold_set,

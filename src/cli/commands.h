@@ -10,6 +10,7 @@ extern const command cmd_init, cmd_serve, cmd_status;
 extern const command cmd_key_create, cmd_key_list, cmd_key_revoke, cmd_key_reset;
 extern const command cmd_erase, cmd_cert_list, cmd_cert_get;
 extern const command cmd_hold_set, cmd_hold_list, cmd_hold_release;
+extern const command cmd_alerts, cmd_lift;
 extern const command cmd_check;
 extern const command cmd_report, cmd_advise;
 extern const command cmd_trust, cmd_verify, cmd_audit_export, cmd_audit_verify;

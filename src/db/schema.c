@@ -54,6 +54,16 @@ static const char *const MIGRATIONS[] = {
     " erasures INTEGER NOT NULL DEFAULT 0, writer INTEGER NOT NULL DEFAULT 0,"
     " beat INTEGER NOT NULL DEFAULT 0, broken INTEGER NOT NULL DEFAULT 0,"
     " root_names BLOB NOT NULL DEFAULT x'');",
+
+    "CREATE TABLE alerts (id BLOB PRIMARY KEY, subject BLOB NOT NULL, first_ms INTEGER NOT NULL,"
+    " last_ms INTEGER NOT NULL, repeats INTEGER NOT NULL, kind BLOB NOT NULL, node BLOB NOT NULL,"
+    " org BLOB NOT NULL, project BLOB NOT NULL, pseudonym BLOB NOT NULL, key_id BLOB NOT NULL,"
+    " message BLOB NOT NULL, evidence BLOB NOT NULL, response BLOB NOT NULL,"
+    " until_ms INTEGER NOT NULL);"
+    "CREATE INDEX alerts_by_subject ON alerts (subject);"
+    "CREATE INDEX alerts_by_org ON alerts (org, last_ms);"
+    "CREATE INDEX alerts_by_time ON alerts (last_ms);"
+    "CREATE INDEX alerts_by_end ON alerts (until_ms);",
 };
 
 kvs_status schema_check(const char *path, uint64_t version) {

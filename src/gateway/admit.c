@@ -34,18 +34,17 @@ static kvs_status find_model(visit *v, const policy *rules, const jnode *name) {
 
 /* The key is checked before pinning, so that a slow upload cannot bring an erased scope back, and
  * after, since an erasure revokes keys before it kills pins. */
-static kvs_status pin_caller(visit *v) {
+static kvs_status pin_caller(visit *v, const policy *rules, refusal *why) {
     const lane *l = v->request.lane;
     caller who;
     SCOPED(buf) names = {0};
-    TRY(identify_caller(l, v->exchange, l->doc.root, &v->credential, &names, &who));
+    TRY(refusal_from(identify_caller(l, v->exchange, l->doc.root, &v->credential, &names, &who),
+                     NULL, why));
     v->named = !opaque_id_equal(&who.user_id, &v->credential.id);
-    TRY(identify_recheck(l, &v->credential));
-    TRY(keyring_pin(l->gateway->parts.keyring, &who, SCOPE_ORG, &v->pin));
-    if (pin_allocated(v->pin))
-        visit_log_allocation(v);
+    TRY(refusal_from(identify_recheck(l, &v->credential), NULL, why));
+    TRY(visit_pin_watched(v, rules, &who, why));
     v->request.public_count = primer_lend(v->model->primer, &who.path, v->request.public_pins);
-    return identify_recheck(l, &v->credential);
+    return refusal_from(identify_recheck(l, &v->credential), NULL, why);
 }
 
 /* W3C Trace Context, version 00. Anything else is left out, as the specification asks. */
@@ -72,13 +71,14 @@ kvs_status visit_admit(visit *v, refusal *why) {
     TRY(refusal_from(status, status == KVS_NOT_FOUND ? "model_not_found" : NULL, why));
 
     pass_trace_on(v);
-    TRY(refusal_from(pin_caller(v), NULL, why));
+    TRY(pin_caller(v, rules.project, why));
 
     r->media_hosts = &policy_value(rules.project, RULE_MEDIA_HOSTS)->items;
     status = refusal_from(request_prepare(r, v->api, v->pin, body), NULL, why);
     why->param = r->conversion.param;
     TRY(status);
     TRY(visit_reserve(v, rules, body, why));
+    visit_watch_read(v, body);
     visit_sample_reach(v, rules.project, body);
     visit_plan_recall(v, rules.project, body);
     return refusal_from(visit_log_start(v), "log_unwritable", why);

@@ -198,7 +198,7 @@ static void on_body(void *context, http_exchange *x) {
     l->running++;
     v->model->running++;
     l->dropped_fields += v->request.conversion.dropped_count;
-    visit_run(v);
+    visit_start(v);
 }
 
 static void on_gone(http_exchange *x) {
@@ -209,6 +209,7 @@ static void on_gone(http_exchange *x) {
     visit *v = x->owner;
     v->exchange = NULL;
     v->result = "client-left";
+    visit_hurry(v);
     if (v->recalling)
         return;
     if (v->request.state == REQUEST_NEW) {

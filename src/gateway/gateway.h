@@ -29,6 +29,7 @@ typedef struct {
     kvs_status (*erase)(void *eraser, const erase_order *, erase_result *); /* as erase_run */
     void *eraser;
     struct reach *reach;
+    struct watch *watch;
 } gateway_parts;
 
 void gateway_open(gateway *g, const gateway_parts *parts);

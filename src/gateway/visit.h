@@ -4,6 +4,7 @@
 #include "gateway/recall.h"
 #include "gateway/request.h"
 #include "identity/limits.h"
+#include "watch/pass.h"
 
 enum { VISIT_MAX_BODY = 32 << 20 };
 
@@ -20,6 +21,9 @@ typedef struct {
     credential credential;
     pin *pin;
     limits_pass pass;
+    watch_pass watch;
+    uint64_t delay_ms;
+    uv_timer_t *delay;           /* while it waits out its timing noise */
     struct reach_sample *sample; /* NULL unless its gain from wider reuse is measured */
     bool named;                  /* it names a user */
     bool charged;
@@ -66,6 +70,17 @@ KVS_MUST_USE kvs_status visit_admit(visit *v, refusal *why);
 void visit_plan_recall(visit *v, const policy *rules, const jnode *body);
 void visit_run(visit *v);
 void visit_keep_answer(visit *v);
+
+/* Pins the caller, as widely as the watch allows. On failure, `why` is set. */
+KVS_MUST_USE kvs_status visit_pin_watched(visit *v, const policy *rules, const caller *who,
+                                          refusal *why);
+/* Of a prepared request, and from visit_charge. */
+void visit_watch_read(visit *v, const jnode *body);
+void visit_watch_leave(visit *v, const uint64_t counts[USAGE_COUNTS]);
+
+/* Calls visit_run after the timing noise. visit_hurry ends that wait, if there is one. */
+void visit_start(visit *v);
+void visit_hurry(visit *v);
 
 /* The log's two records of a request. */
 KVS_MUST_USE kvs_status visit_log_start(const visit *v);

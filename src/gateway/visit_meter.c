@@ -62,6 +62,7 @@ void visit_charge(visit *v) {
         row.counts[USAGE_UNNAMED] = !v->named;
         if (visit_spends_tokens(v))
             count_tokens(v, row.counts);
+        visit_watch_leave(v, row.counts);
         meter_add(r->lane->gateway->parts.meter, lane_index(r->lane), &row);
     }
     reach_end(r->lane->gateway->parts.reach, TAKE(v->sample),

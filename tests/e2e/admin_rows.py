@@ -27,6 +27,8 @@ ROWS = {
     "GET /v1/trust": Row(ANYONE),
     "GET /v1/whoami": Row(ANYONE),
     "POST /v1/advice": Row(READERS, {"scope": "ORG"}),
+    "POST /v1/alerts": Row(READERS, {"scope": "ORG"}),
+    "POST /v1/alerts/lift": Row((ADMIN,), {"id": "00" * 16}, done=404),
     "POST /v1/audit/export": Row(READERS, {"scope": "ORG"}),
     "POST /v1/audit/proof": Row((AUDITOR,), {"from": 1, "to": 2}),
     "POST /v1/audit/prune": Row((), {"before_ms": 0}),
