@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from measure import Result
 
 from harness import ROOT, Kvseal, model, wait_for
+from measure import Result
 
 PAIRS = Path(__file__).with_name("question_pairs.jsonl")
 THRESHOLD = 0.8  # the default of cache.similarity
