@@ -62,7 +62,7 @@ demo: all
 	@$(PYTHON) demo/demo.py
 
 bench: all
-	@scripts/setup demo e2e tiers
+	@scripts/setup demo e2e tiers bench
 	@$(PYTHON) bench/run.py $(BENCH_ARGS)
 
 test: test-unit test-e2e

@@ -11,12 +11,16 @@ import ablation
 import first_token
 import offload
 import preamble
+import proxy
 import responses
 import sessions
 import vllm_connector
 from measure import Result, describe_machine
 
 BENCHMARKS: dict[str, Callable[[int], Result]] = {
+    "requests": proxy.run_requests,
+    "streams": proxy.run_streams,
+    "latency": proxy.run_latency,
     "first-token": first_token.run,
     "offload": offload.run,
     "preamble": preamble.run_llama,
@@ -27,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
 }
 # These install a big engine, so they run only when named.
 NAMED_ONLY: dict[str, Callable[[int], Result]] = {
+    "requests-litellm": proxy.run_litellm,
     "vllm-connector": vllm_connector.run,
     "preamble-vllm": preamble.run_vllm,
 }
