@@ -65,6 +65,8 @@ services:
 
   vault:
     image: hashicorp/vault:2.0.1
+    # After a crash, it could not replace its read-only certificates.
+    entrypoint: [sh, -c, 'rm -f /vault/file/*.pem && exec docker-entrypoint.sh "$$@"', sh]
     command: [server, -dev-tls, -dev-tls-san=vault, -dev-tls-cert-dir=/vault/file, -dev-no-store-token]
     environment:
       VAULT_DEV_ROOT_TOKEN_ID: ${VAULT_TOKEN}
