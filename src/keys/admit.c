@@ -61,6 +61,11 @@ static kvs_status check_quota(keyring *k, const lineage *line, scope_level level
     return KVS_BUSY;
 }
 
+/* In a fleet, a slot that cannot be committed would be one that no other node can erase. */
+static kvs_status check_writable(const keyring *k) {
+    return k->member && k->pins.failing ? KVS_UNAVAILABLE : KVS_OK;
+}
+
 /* A failure means that the request runs uncached. */
 static kvs_status find_generation(keyring *k, lineage *line, const caller *who, scope_level reuse,
                                   uint64_t now_ms, slot **out) {
@@ -70,6 +75,7 @@ static kvs_status find_generation(keyring *k, lineage *line, const caller *who, 
     for (scope_level level = SCOPE_ORG; level < SCOPE_SESSION; level++) {
         if (line->scopes[level])
             continue;
+        TRY(check_writable(k));
         if (k->pins.credentials_stale)
             return KVS_CONFLICT;
         TRY(check_quota(k, line, level));
@@ -82,6 +88,7 @@ static kvs_status find_generation(keyring *k, lineage *line, const caller *who, 
     slot *owner = line->scopes[per_session ? SCOPE_USER : reuse];
     if ((*out = slots_find(&k->slots, owner, SLOT_GENERATION, name)))
         return KVS_OK;
+    TRY(check_writable(k));
     if (per_session)
         TRY(check_quota(k, line, SCOPE_SESSION));
     TRY(slots_create(&k->slots, owner, SLOT_GENERATION, name, NULL, out));
@@ -96,6 +103,7 @@ static kvs_status find_share(keyring *k, slot *project, const slot *generation, 
     slot_name name = slots_name(&k->slots, SLICE_OF(generation->id));
     if ((*out = slots_find(&k->slots, project, SLOT_SHARE, name)))
         return KVS_OK;
+    TRY(check_writable(k));
     return slots_create(&k->slots, project, SLOT_SHARE, name, NULL, out);
 }
 

@@ -124,6 +124,8 @@ static bool note_commit(keyring *k, const unsaved *u, kvs_status status) {
 static void report_commit(keyring *k, const unsaved *u, kvs_status status) {
     if (note_commit(k, u, status))
         keyring_emit(k, &(keyring_event){"keys-unwritable", .alert = k->problem.message});
+    if (status != KVS_OK && k->member)
+        merge_weed_drafts(k, true); /* requests are waiting for them */
 }
 
 void keyring_note_failure(keyring *k, kvs_status status) {

@@ -46,7 +46,7 @@ static bool ask(pull *p) {
         chunk.bytes += weight(p, item);
     }
     tier_batch call = {chunk.items, chunk.count, due_ms(p, p->total),
-                       batch->probing && p->op == LANE_FIND};
+                       batch->probing && p->op == LANE_FIND && !p->insists};
     if (!(p->calls[p->started % LANE_REMOTE_READERS] = lane_start(p->lane, p->op, call)))
         return false;
     p->started++;

@@ -14,6 +14,7 @@ typedef struct {
     size_t started, finished; /* calls */
     size_t awaited;           /* items in the calls between those two */
     lane_call *calls[LANE_REMOTE_READERS];
+    bool insists; /* a find asks the server even while probing */
 } pull;
 
 /* False once the pin is dead or the deadline has passed. */

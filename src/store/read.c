@@ -16,9 +16,27 @@ void read_refresh(store *s, const store_batch *batch, bool reused) {
     }
 }
 
+/* As many as the partial blocks that can follow a whole one. */
+enum { GUESSES_ASKED_MAX = 32 };
+
+/* Each guess costs a bucket a request. That is worth it only for what another node may have stored,
+ * and only if no faster tier has it or would have it. */
+static bool is_worth_asking(store *s, size_t at, const store_batch *batch) {
+    if (!s->in_fleet || !batch->guessing || batch->count > GUESSES_ASKED_MAX)
+        return false;
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->items[i].size)
+            return false;
+    for (size_t above = 0; above < at; above++)
+        if (tier_is_remote(s->levels[above].lane.type) && lane_is_up(&s->levels[above].lane))
+            return false;
+    return true;
+}
+
 void read_sizes(store *s, store_batch *batch) {
     for (size_t at = 0; at < s->count; at++) {
         SCOPED(pull) p = pull_start(&s->levels[at].lane, LANE_FIND, batch);
+        p.insists = is_worth_asking(s, at, batch);
         for (stack_chunk got; pull_next(&p, &got);) {
             for (size_t i = 0; i < got.count; i++) {
                 size_t size = got.items[i].size;

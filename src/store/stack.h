@@ -16,11 +16,18 @@ typedef struct {
     atomic_uint alerts; /* raised or held back in this period */
 } stack_level;
 
+/* Lives in the slab. One that is replaced stays, as a tier may be reading it. */
+typedef struct stack_key {
+    secret_key key;
+    struct stack_key *former;
+} stack_key;
+
 struct store {
     pthread_mutex_t mutex; /* for alerts from a tier, which may outlive the store */
     audit_log *log;
     uint64_t drain_ms;
-    secret_key *label_key;
+    stack_key *_Atomic label;
+    atomic_bool in_fleet; /* other nodes write to its remote tiers */
     /* Apart, so that saves waiting for a slow tier never hold up a restore. */
     dispatch *readers, *writers;
     struct pinned *pinned;
@@ -46,6 +53,9 @@ static inline void stack_chunk_release(stack_chunk *chunk) {
         blob_release(chunk->items[i].value);
     chunk->count = chunk->bytes = 0;
 }
+
+/* Takes a new key for labels, if it is new. One thread at a time. */
+KVS_MUST_USE kvs_status stack_relabel(store *s, const secret_key *key);
 
 void read_sizes(store *s, store_batch *batch);
 void read_blocks(store *s, store_batch *batch);

@@ -61,6 +61,20 @@ static void *keep_reporting(void *context) {
     return NULL;
 }
 
+kvs_status stack_relabel(store *s, const secret_key *key) {
+    stack_key *former = s->label;
+    if (former && slice_equal(SLICE_OF(former->key), SLICE_OF(*key)))
+        return KVS_OK;
+    stack_key *next = secret_alloc(sizeof *next);
+    if (!next)
+        return FAIL_NO_MEMORY();
+    *next = (stack_key){*key, former};
+    s->label = next;
+    for (size_t at = 0; at < s->count; at++)
+        s->levels[at].lane.host.label_key = &next->key;
+    return KVS_OK;
+}
+
 kvs_status store_open(const tier_settings *tiers, size_t count, const secret_key *label_key,
                       audit_log *log, store **out) {
     if (count > STORE_MAX_TIERS)
@@ -72,17 +86,14 @@ kvs_status store_open(const tier_settings *tiers, size_t count, const secret_key
     s->log = log;
     s->drain_ms = STACK_DRAIN_MS;
     s->closing = LATCH_INIT;
-    s->label_key = secret_alloc(sizeof *s->label_key);
-    if (!s->label_key)
-        return FAIL_NO_MEMORY();
-    *s->label_key = *label_key;
+    TRY(stack_relabel(s, label_key));
     for (size_t at = 0; at < count; at++) {
         stack_level *level = &s->levels[s->count++];
         level->store = s;
-        level->lane.host = (tier_host){s->label_key, on_damage, on_eviction};
+        level->lane.host = (tier_host){&s->label->key, on_damage, on_eviction};
         TRY(lane_open(&level->lane, &tiers[at]));
     }
-    TRY(pinned_new(s->label_key, log, &s->pinned));
+    TRY(pinned_new(&s->label->key, log, &s->pinned));
     TRY(dispatch_start("store-read", s, &s->readers));
     TRY(dispatch_start("store-write", s, &s->writers));
     TRY(thread_start(&s->reporter, "store-report", keep_reporting, s));
@@ -95,7 +106,8 @@ kvs_status store_open(const tier_settings *tiers, size_t count, const secret_key
 static void leave_behind(store *s) {
     LOCKED(&s->mutex);
     s->log = NULL;
-    explicit_bzero(s->label_key, sizeof *s->label_key);
+    for (stack_key *it = s->label; it; it = it->former)
+        explicit_bzero(&it->key, sizeof it->key);
 }
 
 void store_free(store *s) {
@@ -117,8 +129,10 @@ void store_free(store *s) {
         leave_behind(s);
         return;
     }
-    if (s->label_key)
-        secret_free(s->label_key, sizeof *s->label_key);
+    for (stack_key *it = s->label, *former; it; it = former) {
+        former = it->former;
+        secret_free(it, sizeof *it);
+    }
     free(s);
 }
 

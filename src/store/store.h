@@ -55,6 +55,8 @@ typedef struct store_batch {
     /* lookup: most names are guesses, or are about to be saved. Their absence counts as no miss,
      * and a bucket is not asked for what this node has not seen in it. */
     bool probing;
+    /* lookup: they are guesses at state to restore. In a fleet a bucket is asked for a few. */
+    bool guessing;
     /* lookup, get: how long the engine would take to compute all the items, or 0 if that is not
      * known. A remote tier that falls behind that pace is given up. */
     uint64_t recompute_ms;

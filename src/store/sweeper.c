@@ -1,5 +1,6 @@
 /* A pass lists the generations in the tiers' indexes, and only then asks the key tree. Each of them
- * existed before the question, so one that the tree lacks is dead for good, or another node's. */
+ * existed before the question, so one that the tree lacks is dead for good, or is another
+ * deployment's. In a fleet the tree is every node's, and is asked only after catching up. */
 #include "store/sweeper.h"
 
 #include "base/clock.h"
@@ -47,7 +48,7 @@ static bool walk_next(walk *along) {
 }
 
 /* A block whose label does not open is another deployment's, or was read without the tree. */
-static kvs_status survey_tier(lane *l, roll *known) {
+static kvs_status survey_tier(lane *l, bool in_fleet, roll *known) {
     for (walk along = {l->tier}; walk_next(&along);) {
         for (const ledger_row *row = along.page.rows; row < along.page.rows + along.page.count;
              row++) {
@@ -56,7 +57,7 @@ static kvs_status survey_tier(lane *l, roll *known) {
             roll_entry *entry;
             TRY(roll_enter(known, &row->generation, &entry));
             entry->stored = true;
-            entry->ours |= !row->adopted;
+            entry->ours |= in_fleet || !row->adopted;
         }
     }
     return KVS_OK;
@@ -71,7 +72,7 @@ static kvs_status survey(sweeper *w, roll *known, bool *whole) {
     for (size_t at = 0; at < w->store->count; at++) {
         lane *l = &w->store->levels[at].lane;
         *whole &= lane_is_up(l) && !l->tier->partial;
-        TRY(survey_tier(l, known));
+        TRY(survey_tier(l, w->store->in_fleet, known));
     }
     return KVS_OK;
 }
@@ -150,11 +151,21 @@ static bool has_dead(const roll *known) {
     return false;
 }
 
+/* The key is another once the tree was loaded late, or was reset by another node. */
+static kvs_status follow_label_key(sweeper *w) {
+    secret_key key;
+    keyring_store_key(w->keyring, &key);
+    kvs_status status = stack_relabel(w->store, &key);
+    explicit_bzero(&key, sizeof key);
+    return status;
+}
+
 kvs_status sweeper_pass(sweeper *w) {
     uint64_t began = clock_ms();
     SCOPED(roll) known = {0};
     bool whole;
     TRY(living_check(w->keyring));
+    TRY(follow_label_key(w));
     TRY(survey(w, &known, &whole));
     TRY(living_each(w->keyring, note_live, &known));
     w->walking_ms = clock_ms() - began;
@@ -199,7 +210,8 @@ kvs_status sweeper_new(store *s, keyring *k, const char *state_folder, sweeper *
         return FAIL_NO_MEMORY();
     *w = (sweeper){s, k, .stop = LATCH_INIT};
     TRY(file_join(w->path, state_folder, CLAIMS_FILE));
-    for (size_t at = 0; at < s->count; at++)
+    s->in_fleet = living_is_shared(k);
+    for (size_t at = 0; at < s->count && !s->in_fleet; at++)
         w->keeps_claims |= tier_is_remote(s->levels[at].lane.type);
     TRY(load_claims(w));
     *out = TAKE(w);

@@ -60,7 +60,7 @@ typedef struct {
 
 /* How a tier reaches its owner, who embeds this. Called with no lock held that `find` needs. */
 typedef struct tier_host {
-    const secret_key *label_key;
+    const secret_key *_Atomic label_key;
     /* Damage that belongs to no item of a batch. */
     void (*damaged)(struct tier_host *, const char *what);
     /* `value` is the block, borrowed, where the tier has it at hand, or else NULL. */

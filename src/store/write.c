@@ -47,7 +47,7 @@ static kvs_status seal(const saving *run, size_t slot, stack_chunk *chunk) {
     tier_item sealed = {item->name, owner.org, .slot = slot};
     secret_key key;
     TRY(pin_block_key(p, &item->name, &key));
-    kvs_status status = block_seal(&key, run->store->label_key, &item->name, &owner,
+    kvs_status status = block_seal(&key, &run->store->label->key, &item->name, &owner,
                                    slice_make(item->data.ptr, item->data.len), &sealed.value);
     explicit_bzero(&key, sizeof key);
     TRY(status);

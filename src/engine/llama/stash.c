@@ -48,6 +48,11 @@ static void probe(store *in, store_batch *batch) {
     store_lookup(in, batch);
 }
 
+static void guess(store *in, store_batch *batch) {
+    batch->guessing = true;
+    probe(in, batch);
+}
+
 /* `tokens` is how many the engine has to compute if the items do not come, or 0. */
 static void run(const stash *s, void (*operation)(store *, store_batch *), store_item *items,
                 size_t count, size_t tokens) {
@@ -71,7 +76,7 @@ static kvs_status find_longest(const stash *s, chain *names, size_t from, size_t
     size_t first = found->count;
     for (size_t end = from + 1; end <= to; end++)
         TRY(shelf_add(found, names, end));
-    run(s, probe, found->items + first, found->count - first, to - from);
+    run(s, guess, found->items + first, found->count - first, to - from);
     while (found->count > first && found->items[found->count - 1].size == 0)
         found->count--;
     if (found->count > first) {
