@@ -179,17 +179,15 @@ static void on_progress(http_exchange *x) {
         turn_away(v, &why);
 }
 
-static void on_body(void *context, http_exchange *x) {
-    if (is_erasure(x)) {
-        self_erase_body(x);
-        return;
-    }
-    lane *l = context;
-    visit *v = x->owner;
+static void admit(visit *v) {
+    lane *l = v->request.lane;
     refusal why;
     kvs_status status = visit_admit(v, &why);
-    buf_cleanup(&x->body);
     lane_trim(l);
+    if (status == VISIT_MUST_WAIT &&
+        (status = refusal_from(visit_wait_start(v, admit), NULL, &why)) == KVS_OK)
+        return;
+    buf_cleanup(&v->exchange->body);
     if (status != KVS_OK) {
         turn_away(v, &why);
         return;
@@ -199,6 +197,14 @@ static void on_body(void *context, http_exchange *x) {
     v->model->running++;
     l->dropped_fields += v->request.conversion.dropped_count;
     visit_start(v);
+}
+
+static void on_body(void *context, http_exchange *x) {
+    (void)context;
+    if (is_erasure(x))
+        self_erase_body(x);
+    else
+        admit(x->owner);
 }
 
 static void on_gone(http_exchange *x) {

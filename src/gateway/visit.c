@@ -108,6 +108,7 @@ void visit_free(visit *v) {
     visit_charge(v);
     request_cleanup(&v->request);
     recall_free(v->recall);
+    visit_wait_free(v->wait);
     pin_release(v->pin);
     free(v);
 }

@@ -27,6 +27,8 @@ typedef struct {
     struct reach_sample *sample; /* NULL unless its gain from wider reuse is measured */
     bool named;                  /* it names a user */
     bool charged;
+    bool uncached;           /* it has waited for its scope in vain */
+    struct visit_wait *wait; /* NULL unless it has had to wait */
     uint64_t started_us;
     char trace[72];     /* the traceparent header for the engine */
     const char *result; /* for the log: "ok", "client-left" or a refusal's code */
@@ -64,6 +66,12 @@ void visit_charge(visit *v);
 
 /* The steps from a whole body to a logged, prepared request. On failure, `why` is set. */
 KVS_MUST_USE kvs_status visit_admit(visit *v, refusal *why);
+
+/* visit_admit stops at a provisional pin with this. visit_wait_start then calls `admit` later, for
+ * another try. */
+#define VISIT_MUST_WAIT KVS_CANCELLED
+KVS_MUST_USE kvs_status visit_wait_start(visit *v, void (*admit)(visit *));
+void visit_wait_free(struct visit_wait *w);
 
 /* The first decides whether the response cache takes a prepared request. The second answers an
  * admitted one from there, or else runs it. The third saves an answer that ended well. */

@@ -18,7 +18,11 @@ static bool crosses_users(const policy *rules) {
 static kvs_status pin_within(visit *v, const caller *who, scope_level widest, refusal *why) {
     pin_release(TAKE(v->pin));
     keyring *keys = v->request.lane->gateway->parts.keyring;
-    TRY(refusal_from(keyring_pin(keys, who, widest, &v->pin), NULL, why));
+    TRY(refusal_from(keyring_pin(keys, who, v->uncached ? SCOPE_REQUEST : widest, &v->pin), NULL,
+                     why));
+    /* A narrowed request has been counted already, and at worst goes cold once. */
+    if (widest == SCOPE_ORG && !v->uncached && pin_is_provisional(v->pin))
+        return VISIT_MUST_WAIT;
     if (pin_allocated(v->pin))
         visit_log_allocation(v);
     return KVS_OK;
