@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import ablation
+import audit_plan
 import first_token
 import offload
 import preamble
@@ -26,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "preamble": preamble.run_llama,
     "sessions": sessions.run,
     "responses": responses.run,
+    "audit-plan": audit_plan.run,
     "ablation": ablation.run_real,
     "ablation-simulated": ablation.run_simulated,
 }
