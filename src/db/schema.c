@@ -64,6 +64,10 @@ static const char *const MIGRATIONS[] = {
     "CREATE INDEX alerts_by_org ON alerts (org, last_ms);"
     "CREATE INDEX alerts_by_time ON alerts (last_ms);"
     "CREATE INDEX alerts_by_end ON alerts (until_ms);",
+
+    "ALTER TABLE usage_batch ADD COLUMN marked_ms INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE tidings (run BLOB NOT NULL, number INTEGER NOT NULL, told_ms INTEGER NOT NULL,"
+    " body BLOB NOT NULL, PRIMARY KEY (run, number));",
 };
 
 kvs_status schema_check(const char *path, uint64_t version) {

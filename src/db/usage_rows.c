@@ -30,13 +30,20 @@ static kvs_status note_found(void *found, const query_value *columns) {
     return KVS_OK;
 }
 
-kvs_status usage_rows_mark(db *d, const opaque_id *batch, bool *repeated) {
+/* The last mark of a process that has ended goes after a month. */
+kvs_status usage_rows_mark(db *d, const opaque_id *batch, const opaque_id *previous,
+                           bool *repeated) {
     query_value id = QUERY_BYTES(SLICE_OF(*batch));
     *repeated = false;
     TRY(query_run(
         d, &(query){"SELECT 1 FROM usage_batch WHERE id = $1", &id, 1, note_found, repeated}));
-    TRY(query_run(d, &(query){"DELETE FROM usage_batch"}));
-    return query_run(d, &(query){"INSERT INTO usage_batch VALUES ($1)", &id, 1});
+    if (*repeated)
+        return KVS_OK;
+    query_value gone[] = {QUERY_BYTES(SLICE_OF(*previous)),
+                          QUERY_INTEGER(UINT64_C(31) * CALENDAR_DAY_MS)};
+    TRY(query_run(d, &(query){"DELETE FROM usage_batch WHERE id = $1 OR marked_ms < now_ms() - $2",
+                              gone, COUNT_OF(gone)}));
+    return query_run(d, &(query){"INSERT INTO usage_batch VALUES ($1, now_ms())", &id, 1});
 }
 
 typedef struct {

@@ -31,8 +31,10 @@ typedef struct {
 KVS_MUST_USE kvs_status usage_rows_add(db *d, const usage_row *row);
 
 /* Records that the batch of that id is being added, and says whether it was the last one too: a
- * commit that failed may have landed. */
-KVS_MUST_USE kvs_status usage_rows_mark(db *d, const opaque_id *batch, bool *repeated);
+ * commit that failed may have landed. It replaces the mark of this process's `previous` batch, and
+ * leaves those of other nodes. */
+KVS_MUST_USE kvs_status usage_rows_mark(db *d, const opaque_id *batch, const opaque_id *previous,
+                                        bool *repeated);
 
 typedef struct {
     slice org, project; /* empty for all */

@@ -12,12 +12,15 @@ typedef struct named_account {
     account account;
     struct named_account *next;
     digest name; /* of the org and project, under the seed */
+    uint8_t text[];
 } named_account;
 
 struct accounts {
     opaque_id seed; /* tenants choose the names */
     size_t most;
     _Atomic size_t counts[2]; /* of orgs and of projects */
+    _Atomic size_t nodes;
+    account *_Atomic shared;
     named_account *_Atomic chains[CHAINS];
 };
 
@@ -44,8 +47,20 @@ static bool has_limit(const policy *rules, policy_origin at_least) {
     return false;
 }
 
-kvs_status accounts_find(accounts *all, slice org, slice project, const policy *rules,
-                         account **out) {
+static named_account *make(const digest *name, slice org, slice project) {
+    named_account *made = calloc(1, sizeof *made + org.len + project.len);
+    if (!made)
+        return NULL;
+    made->name = *name;
+    made->account.org = slice_make(memcpy(made->text, org.ptr, org.len), org.len);
+    if (project.len)
+        made->account.project =
+            slice_make(memcpy(made->text + org.len, project.ptr, project.len), project.len);
+    return made;
+}
+
+static kvs_status find(accounts *all, slice org, slice project, const policy *rules,
+                       account **out) {
     digest name = name_of(all, org, project);
     named_account *_Atomic *chain = &all->chains[digest_u64(&name) % CHAINS];
     named_account *head = *chain;
@@ -60,10 +75,9 @@ kvs_status accounts_find(accounts *all, slice org, slice project, const policy *
                     "operator can give this org a limit of its own",
                     all->most);
     }
-    named_account *added = calloc(1, sizeof *added);
+    named_account *added = make(&name, org, project);
     if (!added)
         return FAIL_NO_MEMORY();
-    added->name = name;
     do {
         added->next = head;
         if (atomic_compare_exchange_strong(chain, &head, added)) {
@@ -76,30 +90,62 @@ kvs_status accounts_find(accounts *all, slice org, slice project, const policy *
     return KVS_OK;
 }
 
+kvs_status accounts_find(accounts *all, slice org, slice project, const policy *rules,
+                         account **out) {
+    TRY(find(all, org, project, rules, out));
+    account *a = *out;
+    if (!all->nodes || !a || a->shared || !has_limit(rules, FROM_SETTINGS) ||
+        atomic_exchange(&a->shared, true))
+        return KVS_OK;
+    for (a->next_shared = all->shared;
+         !atomic_compare_exchange_weak(&all->shared, &a->next_shared, a);)
+        ;
+    return KVS_OK;
+}
+
+void accounts_set_nodes(accounts *all, size_t nodes) {
+    all->nodes = nodes;
+}
+
+size_t accounts_nodes(const accounts *all) {
+    return all->nodes;
+}
+
+account *accounts_shared(const accounts *all) {
+    return all->shared;
+}
+
 typedef struct {
     accounts *all;
     const policy_snapshot *rules;
-    uint64_t today;
+    uint64_t period;
+    bool daily;
 } loading;
-
-static kvs_status add_spent(const loading *l, const usage_row *row, slice project,
-                            const policy *rules) {
-    account *a;
-    kvs_status status = accounts_find(l->all, row->org, project, rules, &a);
-    if (!a) /* with no room now, there will be none for its requests either */
-        return status == KVS_UNAVAILABLE ? KVS_OK : status;
-    uint64_t tokens = row->counts[USAGE_PROMPT] + row->counts[USAGE_COMPLETION];
-    period_total_add(&a->month, calendar_month_of(l->today).first, tokens);
-    if (row->day >= l->today)
-        period_total_add(&a->day, l->today, tokens);
-    return KVS_OK;
-}
 
 static kvs_status take_spent(void *context, const usage_row *row) {
     const loading *l = context;
     policy_pair rules = policy_find(l->rules, row->org, row->project);
-    TRY(add_spent(l, row, (slice){0}, rules.org));
-    return add_spent(l, row, row->project, rules.project);
+    account *a;
+    kvs_status status = accounts_find(l->all, row->org, row->project,
+                                      row->project.len ? rules.project : rules.org, &a);
+    if (!a) /* with no room now, there will be none for its requests either */
+        return status == KVS_UNAVAILABLE ? KVS_OK : status;
+    period_total_raise(l->daily ? &a->day : &a->month, l->period,
+                       row->counts[USAGE_PROMPT] + row->counts[USAGE_COMPLETION]);
+    return KVS_OK;
+}
+
+static kvs_status load(db *d, loading *l, uint64_t end) {
+    usage_filter filter = {.days = {l->period, end}, .groups = 1U << BY_ORG};
+    TRY(usage_rows_sum(d, &filter, take_spent, l));
+    filter.groups |= 1U << BY_PROJECT;
+    return usage_rows_sum(d, &filter, take_spent, l);
+}
+
+kvs_status accounts_catch_up(accounts *all, db *d, const policy_snapshot *rules, uint64_t today) {
+    day_range month = calendar_month_of(today);
+    TRY(load(d, &(loading){all, rules, today, .daily = true}, month.end));
+    return load(d, &(loading){all, rules, month.first}, month.end);
 }
 
 kvs_status accounts_open(db *d, const policy_snapshot *rules, uint64_t today, size_t most,
@@ -109,9 +155,7 @@ kvs_status accounts_open(db *d, const policy_snapshot *rules, uint64_t today, si
         return FAIL_NO_MEMORY();
     random_fill(SPAN_OF(all->seed));
     all->most = most;
-    usage_filter month = {.days = calendar_month_of(today),
-                          .groups = 1U << BY_DAY | 1U << BY_ORG | 1U << BY_PROJECT};
-    TRY(usage_rows_sum(d, &month, take_spent, &(loading){all, rules, today}));
+    TRY(accounts_catch_up(all, d, rules, today));
     *out = TAKE(all);
     return KVS_OK;
 }

@@ -35,6 +35,11 @@ uint64_t bucket_wait_ns(const bucket *b, uint64_t returned, uint64_t now_ns) {
     return rate ? wait_ns(debt - MIN(debt, scale(returned, MINUTE_NS, rate)), rate) : 0;
 }
 
+bool bucket_has_spare(const bucket *b, uint64_t units, uint64_t now_ns) {
+    uint64_t rate = b->per_minute;
+    return !rate || !wait_ns(debt_ns(b->full_at_ns, now_ns) + scale(units, MINUTE_NS, rate), rate);
+}
+
 bool bucket_take(bucket *b, uint64_t units, uint64_t now_ns) {
     uint64_t rate = b->per_minute, seen = b->full_at_ns;
     if (!rate)
@@ -77,4 +82,10 @@ void period_total_add(period_total *t, uint64_t period, uint64_t amount) {
         next = MAX(period, seen >> TOTAL_BITS) << TOTAL_BITS |
                MIN(total_of(seen, period) + MIN(amount, TOTAL_MAX), TOTAL_MAX);
     while (!atomic_compare_exchange_weak(&t->packed, &seen, next));
+}
+
+void period_total_raise(period_total *t, uint64_t period, uint64_t total) {
+    uint64_t seen = t->packed, raised = period << TOTAL_BITS | MIN(total, TOTAL_MAX);
+    while (seen < raised && !atomic_compare_exchange_weak(&t->packed, &seen, raised))
+        ;
 }

@@ -15,6 +15,8 @@ typedef struct {
 void bucket_set_rate(bucket *b, uint64_t per_minute, uint64_t now_ns);
 /* How long until it would admit if `returned` units came back now; 0 if at once. */
 uint64_t bucket_wait_ns(const bucket *b, uint64_t returned, uint64_t now_ns);
+/* Whether it would admit now, had `units` more been taken. */
+bool bucket_has_spare(const bucket *b, uint64_t units, uint64_t now_ns);
 /* Takes nothing unless it admits. */
 bool bucket_take(bucket *b, uint64_t units, uint64_t now_ns);
 /* Corrects an earlier take of `taken` to `used`. */
@@ -27,3 +29,5 @@ typedef struct {
 
 uint64_t period_total_get(const period_total *t, uint64_t period);
 void period_total_add(period_total *t, uint64_t period, uint64_t amount);
+/* Makes it `total`, unless it is more already. */
+void period_total_raise(period_total *t, uint64_t period, uint64_t total);

@@ -38,6 +38,10 @@ static void note(attempt *t, scope_level level, rule_id id, uint64_t wait_ns) {
     t->rule = id;
 }
 
+static uint64_t supposed(const attempt *t, int64_t untold) {
+    return untold > 0 ? (uint64_t)untold * t->pass->others : 0;
+}
+
 static void check_budget(attempt *t, scope_level level, rule_id id, uint64_t reserved) {
     uint64_t limit = limit_of(t->rules, level, id), today = t->now.wall_ms / CALENDAR_DAY_MS;
     if (limit == RULE_UNLIMITED)
@@ -46,9 +50,11 @@ static void check_budget(attempt *t, scope_level level, rule_id id, uint64_t res
     bool daily = id == RULE_TOKENS_PER_DAY;
     day_range period = daily ? (day_range){today, today + 1} : calendar_month_of(today);
     uint64_t spent = period_total_get(daily ? &a->day : &a->month, period.first);
+    uint64_t elsewhere = (uint64_t)a->elsewhere.reserved +
+                         supposed(t, a->untold.spent + (int64_t)reserved - a->told.reserved);
     if (spent >= limit)
         note(t, level, id, (period.end * CALENDAR_DAY_MS - t->now.wall_ms) * MS_NS);
-    else if (spent + reserved >= limit)
+    else if (spent + reserved + elsewhere >= limit)
         note(t, level, id, UNTIL_ONE_ENDS_NS);
 }
 
@@ -60,9 +66,21 @@ static void check_budgets(attempt *t, scope_level level, uint64_t reserved) {
 /* Running requests may give back all the tokens that they have reserved, at any moment. One large
  * max_tokens must not send everyone else away for hours. */
 static uint64_t least_wait_ns(const attempt *t, scope_level level, rule_id id, const bucket *b) {
-    uint64_t reserved = id == RULE_TOKENS_PER_MINUTE ? t->pass->accounts[level]->reserved : 0;
+    const account *a = t->pass->accounts[level];
+    uint64_t reserved =
+        id == RULE_TOKENS_PER_MINUTE ? a->reserved + (uint64_t)a->elsewhere.reserved : 0;
     uint64_t at_most = bucket_wait_ns(b, 0, t->now.steady_ns);
     return MAX(bucket_wait_ns(b, reserved, t->now.steady_ns), MIN(at_most, UNTIL_ONE_ENDS_NS));
+}
+
+static _Atomic int64_t *untold_of(const attempt *t, scope_level level, rule_id id) {
+    account *a = t->pass->accounts[level];
+    return id == RULE_TOKENS_PER_MINUTE ? &a->untold.tokens : &a->untold.requests;
+}
+
+static bool has_share(const attempt *t, scope_level level, rule_id id, const bucket *b) {
+    uint64_t units = supposed(t, *untold_of(t, level, id));
+    return !units || bucket_has_spare(b, units, t->now.steady_ns);
 }
 
 static void check_rate(attempt *t, scope_level level, rule_id id, bucket *b) {
@@ -72,14 +90,20 @@ static void check_rate(attempt *t, scope_level level, rule_id id, bucket *b) {
 }
 
 static bool take_rate(attempt *t, scope_level level, rule_id id, bucket *b, uint64_t units) {
-    if (bucket_take(b, units, t->now.steady_ns))
+    if (has_share(t, level, id, b) && bucket_take(b, units, t->now.steady_ns)) {
+        if (t->pass->shared[level])
+            *untold_of(t, level, id) += (int64_t)units;
         return true;
+    }
     note(t, level, id, MAX(least_wait_ns(t, level, id, b), 1));
     return false;
 }
 
 static void check_places(attempt *t, scope_level level, uint64_t running) {
-    if (running >= limit_of(t->rules, level, RULE_CONCURRENCY))
+    const account *a = t->pass->accounts[level];
+    uint64_t elsewhere =
+        (uint64_t)a->elsewhere.running + supposed(t, (int64_t)running - a->told.running);
+    if (running + elsewhere >= limit_of(t->rules, level, RULE_CONCURRENCY))
         note(t, level, RULE_CONCURRENCY, UNTIL_ONE_ENDS_NS);
 }
 
@@ -94,6 +118,7 @@ static void survey(attempt *t, scope_level level) {
 
 static void enter(attempt *t, scope_level level) {
     account *a = t->pass->accounts[level];
+    t->pass->shared[level] = a->shared;
     if (!take_rate(t, level, RULE_REQUESTS_PER_MINUTE, &a->requests, 1))
         return;
     t->pass->entered[level] = true;
@@ -114,9 +139,12 @@ static void reserve(attempt *t, scope_level level, uint64_t tokens) {
 static kvs_status conclude(const attempt *t, limits_breach *breach) {
     if (!t->wait_ns)
         return KVS_OK;
-    for (size_t level = 0; level < LEVELS; level++)
-        if (t->pass->entered[level])
-            bucket_settle(&t->pass->accounts[level]->requests, 1, 0, t->now.steady_ns);
+    for (size_t level = 0; level < LEVELS; level++) {
+        if (!t->pass->entered[level])
+            continue;
+        bucket_settle(&t->pass->accounts[level]->requests, 1, 0, t->now.steady_ns);
+        t->pass->accounts[level]->untold.requests -= t->pass->shared[level];
+    }
     limits_leave(t->pass, 0, t->now);
     *breach = (limits_breach){t->rule, (t->wait_ns + SECOND_NS - 1) / SECOND_NS};
     return FAIL(KVS_BUSY,
@@ -131,6 +159,8 @@ kvs_status limits_enter(accounts *all, const scope_path *scope, policy_pair rule
     TRY(accounts_find(all, org, (slice){0}, rules.org, &pass->accounts[SCOPE_ORG]));
     TRY(accounts_find(all, org, scope->names[SCOPE_PROJECT], rules.project,
                       &pass->accounts[SCOPE_PROJECT]));
+    size_t nodes = accounts_nodes(all);
+    pass->others = nodes ? nodes - 1 : 0;
     attempt t = {pass, rules, now};
     for (scope_level level = 0; level <= SCOPE_PROJECT; level++)
         if (pass->accounts[level])
@@ -160,6 +190,10 @@ void limits_leave(limits_pass *pass, uint64_t tokens, limits_time now) {
         period_total_add(&a->day, today, tokens);
         period_total_add(&a->month, month, tokens);
         bucket_settle(&a->tokens, pass->reserved[level], tokens, now.steady_ns);
+        if (pass->shared[level]) {
+            a->untold.spent += (int64_t)tokens;
+            a->untold.tokens += (int64_t)tokens - (int64_t)pass->reserved[level];
+        }
         a->reserved -= pass->reserved[level];
         a->running--;
     }

@@ -1,5 +1,8 @@
 /* A request's passage through the limits of its project and of its org: enter on its head, reserve
- * on its body, leave when its answer ends. Memory only, and no lock. */
+ * on its body, leave when its answer ends. Memory only, and no lock.
+ *
+ * In a fleet a node cannot know what the others took since they last spoke (see tidings.h), so it
+ * supposes that each took as much as it did itself. */
 #pragma once
 
 #include "identity/accounts.h"
@@ -15,6 +18,8 @@ typedef struct {
     account *accounts[2];
     bool entered[2];
     uint64_t reserved[2];
+    bool shared[2];  /* other nodes are to hear of it */
+    uint64_t others; /* how many there are */
 } limits_pass;
 
 /* The limit that stands in the way for longest. */

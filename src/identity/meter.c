@@ -30,6 +30,7 @@ struct meter {
 
     pthread_mutex_t flushing;
     opaque_id batch_id; /* unset while there is no batch */
+    opaque_id previous_id;
 
     size_t tray_count;
     meter_tray trays[];
@@ -93,7 +94,7 @@ static void free_tallies(table *t) {
 static kvs_status write_batch(db *d, void *context) {
     const meter *m = context;
     bool repeated;
-    TRY(usage_rows_mark(d, &m->batch_id, &repeated));
+    TRY(usage_rows_mark(d, &m->batch_id, &m->previous_id, &repeated));
     for (size_t i = 0; i < m->tray_count && !repeated; i++) {
         const table *batch = &m->trays[i].batch;
         for (size_t at = 0; at < batch->capacity; at++)
@@ -109,6 +110,7 @@ static kvs_status commit_batch(meter *m) {
     TRY_IN(db_write(m->db, write_batch, m), "cannot record usage");
     for (size_t i = 0; i < m->tray_count; i++)
         free_tallies(&m->trays[i].batch);
+    m->previous_id = m->batch_id;
     m->batch_id = (opaque_id){0};
     return KVS_OK;
 }

@@ -145,7 +145,7 @@ static double tokens_seen(reach *r, const reach_sample *s, size_t level) {
         if (reach_sketch_touch(&r->sketch, cell, r->now_s))
             longest = i + 1;
     }
-    return (double)s->prompt_tokens * (double)reach_print_depth(longest) / (double)s->text.length;
+    return (double)s->prompt_tokens * reach_print_share(&s->text, longest);
 }
 
 /* What the engine did reuse, as of a preamble, is no gain even where the sketch missed it. */

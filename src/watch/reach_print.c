@@ -50,6 +50,14 @@ uint64_t reach_print_depth(size_t prints) {
            << (prints / PER_DOUBLING - 1);
 }
 
+double reach_print_share(const reach_prints *text, size_t prints) {
+    if (!prints)
+        return 0;
+    uint64_t next = reach_print_depth(prints + 1);
+    uint64_t most = next < text->length ? next : text->length;
+    return (double)(reach_print_depth(prints) + most) / 2 / (double)text->length;
+}
+
 void reach_print(const reach_key *key, uint64_t domain, const slice *pieces, size_t count,
                  reach_prints *out) {
     lanes l = start(key, domain);

@@ -23,6 +23,10 @@ void reach_print(const reach_key *key, uint64_t domain, const slice *pieces, siz
 /* How many bytes that many leading prints stand for. */
 uint64_t reach_print_depth(size_t prints);
 
+/* The share of the text that another has in common with it, if that many leading prints agree. It
+ * is taken to end half-way to the next print. */
+double reach_print_share(const reach_prints *text, size_t prints);
+
 /* A keyed hash of a short name, under `parent`. */
 uint64_t reach_print_name(const reach_key *key, uint64_t parent, slice name);
 uint64_t reach_print_pair(const reach_key *key, uint64_t a, uint64_t b);

@@ -9,7 +9,7 @@ from salted_mock import engine_fixture  # noqa: F401
 
 def send(kvseal, key, user, system, question, model):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
-    body = {"model": model, "messages": messages, "max_tokens": 1, "user": user}
+    body = {"model": model, "messages": messages, "max_tokens": 1}
     response = kvseal.request("POST", "/v1/chat/completions", body, key, {"X-Kvseal-User": user})
     assert response.status == 200, response.body
     return response.json()["usage"]["prompt_tokens_details"]["cached_tokens"]
@@ -52,7 +52,7 @@ def test_advice_follows_its_inputs_and_changes_nothing(own, engine):
     assert advice(kvseal, "acme/private")["org"]["advice"] == "no-gain"
     assert advice(kvseal, "acme/idle")["project"]["advice"] == "too-little-data"
     unweighed = advice(kvseal, "acme/shared")["project"]
-    assert unweighed["advice"] == "set-leak-loss" and 0.6 < unweighed["gain_share"] < 0.9
+    assert unweighed["advice"] == "set-leak-loss" and 0.7 < unweighed["gain_share"] < 0.95
 
     kvseal.run("policy", "set", "acme", "leak_loss=4000", "detection_rate=87.5%")
     policy = kvseal.json("policy", "show", "acme/shared")
@@ -64,7 +64,6 @@ def test_advice_follows_its_inputs_and_changes_nothing(own, engine):
     assert weighed["advantage"] == pytest.approx(gain - 250)
     assert advice(kvseal, "acme/shared", "--leak-loss", 50)["project"]["advice"] == "always-pays"
     text = kvseal.run("advise", "acme/shared").stdout
-    print(text)
     assert "L = 4000 tokens" in text and "r = 87.5%" in text and f"g = {gain:.1f} tokens" in text
     assert kvseal.json("policy", "show", "acme/shared") == policy
 

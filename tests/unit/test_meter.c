@@ -91,19 +91,24 @@ static void a_failing_database_fills_the_tray_and_loses_nothing(void **state) {
     assert_stored(&r, (day_range){0, METER_TRAY_ROWS}, "a/p=32769 ");
 }
 
+/* Two nodes, of which the first repeats a batch after the second has added one. */
 static kvs_status mark_batches(db *d, void *repeated) {
-    static const opaque_id ids[] = {{{1}}, {{1}}, {{2}}};
+    static const opaque_id ids[][2] = {{{{1}}}, {{{7}}}, {{{1}}}, {{{2}}, {{1}}}};
     for (size_t i = 0; i < COUNT_OF(ids); i++)
-        TRY(usage_rows_mark(d, &ids[i], (bool *)repeated + i));
+        TRY(usage_rows_mark(d, &ids[i][0], &ids[i][1], (bool *)repeated + i));
     return KVS_OK;
 }
 
 static void a_batch_that_has_landed_is_recognised(void **state) {
     SCOPED(rig) r = {0};
     rig_open(&r, *state);
-    bool repeated[3] = {0};
+    bool repeated[4] = {0};
     assert_ok(db_write(r.db, mark_batches, repeated));
-    assert_true(!repeated[0] && repeated[1] && !repeated[2]);
+    assert_true(!repeated[0] && !repeated[1] && repeated[2] && !repeated[3]);
+    uint64_t marks;
+    assert_ok(query_run(r.db, &(query){"SELECT count(*) FROM usage_batch",
+                                       .visit = query_take_integer, .context = &marks}));
+    assert_int_equal(marks, 2);
 }
 
 int main(void) {

@@ -8,7 +8,8 @@
 #include "watch/reach.h"
 #include "watch/reach_print.h"
 
-enum { LENGTH = 2048, SHARED = 1024, HOUR_MS = 3600000 };
+/* SHARED lies half-way between two prints. */
+enum { LENGTH = 2048, SHARED = 1152, HOUR_MS = 3600000 };
 
 typedef struct {
     const char *org, *project;
