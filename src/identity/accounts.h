@@ -20,7 +20,7 @@ typedef struct account {
     period_total day, month;
 
     /* The rest is kept only in a fleet, and only once the account has had a limit. */
-    atomic_bool shared;
+    _Atomic bool shared;
     struct {
         _Atomic int64_t requests, tokens, spent;
     } untold;

@@ -21,7 +21,7 @@ struct reach_sample {
     uint64_t scopes[SCOPE_LEVELS], erasures;
     scope_level reuse;
     uint32_t lifetime_s;
-    uint64_t prompt_tokens, cached_tokens;
+    uint64_t prompt_tokens, cached_tokens, ended_us;
     reach_prints text;
 };
 
@@ -110,6 +110,7 @@ void reach_end(reach *r, reach_sample *s, uint64_t prompt_tokens, uint64_t cache
     }
     s->prompt_tokens = prompt_tokens;
     s->cached_tokens = cached_tokens;
+    s->ended_us = clock_us();
     tray *to = &r->trays[s->tray];
     to->count++;
     for (s->next = to->newest; !atomic_compare_exchange_weak(&to->newest, &s->next, s);)
@@ -165,19 +166,34 @@ static void measure(reach *r, const reach_sample *s) {
     totals->tokens += (double)s->prompt_tokens;
 }
 
+/* Both lists, and the result, are oldest first. */
+static reach_sample *merge(reach_sample *a, reach_sample *b) {
+    reach_sample *first = NULL, **end = &first;
+    for (; a && b; end = &(*end)->next) {
+        reach_sample **older = a->ended_us <= b->ended_us ? &a : &b;
+        *end = *older;
+        *older = (*older)->next;
+    }
+    *end = a ? a : b;
+    return first;
+}
+
+/* In order across the loops: a user's second request must not pass for the first. */
 static void drain(reach *r) {
+    reach_sample *all = NULL, *next;
     for (tray *from = r->trays; from < r->trays + r->tray_count; from++) {
-        reach_sample *oldest = NULL, *next;
+        reach_sample *oldest = NULL;
         for (reach_sample *s = atomic_exchange(&from->newest, NULL); s; oldest = s, s = next) {
             next = s->next;
             s->next = oldest;
         }
-        for (; oldest; oldest = next) {
-            next = oldest->next;
-            measure(r, oldest);
-            discard(oldest);
-            from->count--;
-        }
+        all = merge(all, oldest);
+    }
+    for (; all; all = next) {
+        next = all->next;
+        r->trays[all->tray].count--;
+        measure(r, all);
+        discard(all);
     }
 }
 
