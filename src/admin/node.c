@@ -6,6 +6,7 @@
 #include "backup/restore.h"
 #include "base/clock.h"
 #include "db/postgres.h"
+#include "gateway/project_proof.h"
 #include "store/sweeper.h"
 #include "watch/reach.h"
 
@@ -127,6 +128,9 @@ kvs_status node_start_serving(node *n, gateway *g) {
                                      .preambles = n->preambles, .store = n->store});
     TRY(node_prepare(n, n->settings));
     TRY(node_commit(n, n->settings));
+    TRY(auditor_start(
+        &(auditor_parts){n->keyring, n->db, n->log, n->policies, n->watch, project_proof_run, g},
+        &n->auditor));
     return root_watch_start(n, &n->root_watch);
 }
 
@@ -134,6 +138,7 @@ void node_free(node *n) {
     if (!n)
         return;
     root_watch_free(n->root_watch);
+    auditor_free(n->auditor);
     offload_hub_hurry(n->offload);
     gateway_close(n->gateway);
     watch_stop(n->watch);

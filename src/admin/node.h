@@ -36,6 +36,7 @@ typedef struct {
     accounts *accounts;
     meter *meter;
     struct reach *reach;
+    struct auditor *auditor;
     issuers *issuers;
     struct root_watch *root_watch;
     watch *watch;

@@ -2,6 +2,7 @@
 #include "admin/routes.h"
 #include "base/metric.h"
 #include "json/tree.h"
+#include "watch/auditor.h"
 
 static const char *text_of(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
@@ -129,6 +130,7 @@ static kvs_status write_metrics(admin_call *call) {
     buf *out = call->reply;
     write_node(out, status);
     gateway_write_metrics(call->node->gateway, out);
+    auditor_write_metrics(call->node->auditor, out);
     watch_write_metrics(call->node->watch, out);
     write_replicas(out, json_object_get(status, "models"));
     write_routes(out, json_object_get(status, "models"));

@@ -32,7 +32,7 @@ const admin_route *const routes_all[] = {
     &route_preamble_add,
     &route_preamble_list,
     &route_preamble_remove,
-    &route_advice,
+    &route_advice, &route_audit_plan,
     &route_alerts,
     &route_alerts_lift,
     &route_usage,

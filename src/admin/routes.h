@@ -9,7 +9,7 @@ extern const admin_route route_trust_rotate;
 extern const admin_route route_policy_show, route_policy_set, route_policy_unset;
 extern const admin_route route_preamble_add, route_preamble_list, route_preamble_remove;
 extern const admin_route route_usage, route_metrics, route_report;
-extern const admin_route route_advice;
+extern const admin_route route_advice, route_audit_plan;
 extern const admin_route route_alerts, route_alerts_lift;
 
 /* Ends with NULL. */

@@ -34,6 +34,7 @@ const command *const commands_all[] = {
     &cmd_audit_verify,
     &cmd_audit_checkpoint,
     &cmd_audit_prune,
+    &cmd_audit_plan,
     &cmd_check,
     NULL,
 };

@@ -12,7 +12,7 @@ extern const command cmd_erase, cmd_cert_list, cmd_cert_get;
 extern const command cmd_hold_set, cmd_hold_list, cmd_hold_release;
 extern const command cmd_alerts, cmd_lift;
 extern const command cmd_check;
-extern const command cmd_report, cmd_advise;
+extern const command cmd_report, cmd_advise, cmd_audit_plan;
 extern const command cmd_trust, cmd_verify, cmd_audit_export, cmd_audit_verify;
 extern const command cmd_audit_checkpoint, cmd_audit_prune;
 extern const command cmd_policy_show, cmd_policy_set, cmd_policy_unset, cmd_usage;

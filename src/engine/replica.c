@@ -151,6 +151,17 @@ static kvs_status explain(const replica *r, engine_route route) {
                                            : KVS_OK;
 }
 
+bool replica_serves(replica *r, slice org) {
+    const model_settings *model = engine_model(r->engine);
+    LOCKED(&r->mutex);
+    if (r->org)
+        return slice_is(org, r->org);
+    for (size_t i = 0; i < model->reserved_count; i++)
+        if (slice_is(org, model->reserved[i].org))
+            return false;
+    return true;
+}
+
 bool replica_is_open(const replica *r, engine_route route) {
     return r->open_routes & ROUTE_BIT(route);
 }

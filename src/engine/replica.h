@@ -68,6 +68,10 @@ void replica_set_down(replica *r, const char *cause);
 /* For adapters. It may have restarted, though nothing shows that: its proofs stand, but are due. */
 void replica_doubt(replica *r);
 
+/* Whether that org's requests are sent to it: those of an org with reserved replicas go only there.
+ */
+bool replica_serves(replica *r, slice org);
+
 /* Whether tenants may use the route. Takes no lock. */
 bool replica_is_open(const replica *r, engine_route route);
 

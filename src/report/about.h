@@ -44,6 +44,7 @@ void about_retention(const inquiry *q, dossier *d);
 KVS_MUST_USE kvs_status about_engines(const inquiry *q, dossier *d);
 void about_encryption(const inquiry *q, dossier *d);
 KVS_MUST_USE kvs_status about_erasure(const inquiry *q, dossier *d);
+void about_audits(const inquiry *q, dossier *d);
 void about_log(const inquiry *q, const checkpoint *head, dossier *d);
 
 /* Who has used each model lately: {MODEL: {ORG: true}}. */

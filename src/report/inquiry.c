@@ -76,6 +76,7 @@ kvs_status inquiry_run(const inquiry *q, dossier *d) {
     about_retention(q, d);
     about_encryption(q, d);
     TRY(about_erasure(q, d));
+    about_audits(q, d);
     about_log(q, &head, d);
     about_uncovered(d);
     return dossier_status(d);

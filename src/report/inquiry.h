@@ -19,6 +19,7 @@ typedef struct {
     keyring *keyring;
     catalog *preambles;
     const json_t *models, *tiers, *keys; /* as `status` describes them */
+    struct auditor *auditor;
 } inquiry;
 
 /* Starts the dossier and fills it. */

@@ -30,6 +30,7 @@ ROWS = {
     "POST /v1/alerts": Row(READERS, {"scope": "ORG"}),
     "POST /v1/alerts/lift": Row((ADMIN,), {"id": "00" * 16}, done=404),
     "POST /v1/audit/export": Row(READERS, {"scope": "ORG"}),
+    "POST /v1/audit/plan": Row(READERS, {"scope": "ORG"}),
     "POST /v1/audit/proof": Row((AUDITOR,), {"from": 1, "to": 2}),
     "POST /v1/audit/prune": Row((), {"before_ms": 0}),
     "POST /v1/audit/pseudonym": Row(READERS, {"scope": "ORG/app/spare"}),
