@@ -88,7 +88,7 @@ typedef enum {
     CALL_BROKEN,    /* the engine closed it, or could not be reached */
 } call_end;
 
-enum { TICKET_MEMBERS_MAX = 600, TICKET_MAX_PUBLIC = 48 };
+enum { TICKET_MEMBERS_MAX = 600, TICKET_MAX_PUBLIC = 49 };
 #define TOKENS_UNKNOWN UINT64_MAX
 
 /* One request's use of an engine: acquire, `answered`, and if that granted it, send, release,

@@ -15,8 +15,9 @@ enum {
     LONGEST_RETRY_MS = 600000,
 };
 
-_Static_assert((SCOPE_PROJECT + 2) * CATALOG_MAX_PER_OWNER <= TICKET_MAX_PUBLIC,
-               "a ticket has room for everyone's, its org's and its project's preambles");
+_Static_assert((SCOPE_PROJECT + 2) * CATALOG_MAX_PER_OWNER < TICKET_MAX_PUBLIC,
+               "a ticket has room for everyone's, its org's and its project's preambles, and for "
+               "what the org has promoted");
 
 /* Only the thread changes one: `edition` and `problem` under the mutex, as others read them. */
 typedef struct {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "crypto/xaes.h"
+#include "preamble/sealing.h"
 
 /* It names the key and is the associated data, so it is the version of the sealed form. */
 #define PURPOSE SLICE("kvseal preamble text 1")
@@ -52,21 +53,10 @@ void preamble_text_cleanup(preamble_text *text) {
     free(text->bytes.ptr);
 }
 
-typedef kvs_status cipher_step(const secret_key *key, slice associated, slice in, span out);
-
-static kvs_status run_cipher(cipher_step *step, const pin *p, slice in, span out) {
-    digest name = hash_of(PURPOSE);
-    secret_key key;
-    TRY(pin_block_key(p, &name, &key));
-    kvs_status status = step(&key, PURPOSE, in, out);
-    explicit_bzero(&key, sizeof key);
-    return status;
-}
-
 kvs_status preamble_seal(const pin *p, slice text, buf *out) {
     span room = {buf_reserve(out, text.len + XAES_OVERHEAD), text.len + XAES_OVERHEAD};
     TRY(buf_status(out));
-    TRY(run_cipher(xaes_seal, p, text, room));
+    TRY(sealing_run(xaes_seal, p, PURPOSE, text, room));
     out->len += room.len;
     return KVS_OK;
 }
@@ -80,7 +70,7 @@ kvs_status preamble_open(const preamble *of, preamble_text *out) {
     if (!(out->bytes.ptr = malloc(size)))
         return FAIL_NO_MEMORY();
     out->bytes.len = size;
-    kvs_status status = run_cipher(xaes_open, of->pin, sealed, out->bytes);
+    kvs_status status = sealing_run(xaes_open, of->pin, PURPOSE, sealed, out->bytes);
     if (status == KVS_TAMPERED)
         status_set("its text is damaged in " DB_FILE "; remove the preamble and add it again");
     return status;

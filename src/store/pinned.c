@@ -16,7 +16,8 @@ typedef struct {
     table blocks;
     pinned_limits limits;
     pinned_state state;
-    bool open;
+    unsigned open;  /* how many have it so */
+    size_t last_size; /* of a block */
 } bundle;
 
 struct pinned {
@@ -85,8 +86,10 @@ static bool has_room(const pinned *all, const bundle *b, uint64_t bytes) {
     uint64_t in_all = bytes, of_org = bytes;
     for (size_t i = 0; i < all->bundles.capacity; i++) {
         const bundle *other = all->bundles.cells[i].entry;
-        in_all += other ? other->state.bytes : 0;
-        if (other && opaque_id_equal(&other->owner.org, &b->owner.org))
+        if (!other || other->limits.promoted != b->limits.promoted)
+            continue;
+        in_all += other->state.bytes;
+        if (opaque_id_equal(&other->owner.org, &b->owner.org))
             of_org += other->state.bytes;
     }
     return in_all <= b->limits.in_all && of_org <= b->limits.per_org;
@@ -96,7 +99,7 @@ kvs_status pinned_open(pinned *all, const pin *p, pinned_limits limits) {
     OWNED(bundle) b = malloc(sizeof *b);
     if (!b)
         return FAIL_NO_MEMORY();
-    *b = (bundle){{*pin_org(p), *pin_generation(p)}, .limits = limits, .open = true};
+    *b = (bundle){{*pin_org(p), *pin_generation(p)}, .limits = limits, .open = 1};
     LOCKED(&all->mutex);
     if (!pin_is_public(p) || find_bundle(all, p))
         return FAIL(KVS_CONFLICT, "only a new public generation can take pinned blocks");
@@ -105,11 +108,24 @@ kvs_status pinned_open(pinned *all, const pin *p, pinned_limits limits) {
     return KVS_OK;
 }
 
+kvs_status pinned_extend(pinned *all, const pin *p, pinned_limits limits) {
+    kvs_status status = pinned_open(all, p, limits);
+    LOCKED(&all->mutex);
+    bundle *b = find_bundle(all, p);
+    if (status != KVS_CONFLICT || !b)
+        return status;
+    b->limits = limits;
+    if (!has_room(all, b, b->last_size))
+        return FAIL(KVS_BUSY, "the memory for its blocks is full");
+    b->open++;
+    return KVS_OK;
+}
+
 void pinned_close(pinned *all, const pin *p) {
     LOCKED(&all->mutex);
     bundle *b = find_bundle(all, p);
-    if (b)
-        b->open = false;
+    if (b && b->open)
+        b->open--;
 }
 
 pinned_state pinned_state_of(pinned *all, const pin *p) {
@@ -167,7 +183,7 @@ static kvs_status get_one(pinned *all, const pin *p, const store_item *item) {
     if (status == KVS_TAMPERED) {
         discard(all, p, &item->name);
         audit_alert(all->log, "block-tampered",
-                    "a preamble's block is damaged in memory and will be recomputed; check the "
+                    "a shared block is damaged in memory and will be recomputed; check the "
                     "hardware");
     }
     return status;
@@ -192,7 +208,8 @@ static kvs_status admit(pinned *all, const pin *p, held_block **block) {
         return KVS_DENIED;
     if (find_block(b, &(*block)->name))
         return KVS_OK;
-    if (!has_room(all, b, (*block)->value->len)) {
+    b->last_size = (*block)->value->len;
+    if (!has_room(all, b, b->last_size)) {
         b->state.overflowed = true;
         return KVS_BUSY;
     }

@@ -1,4 +1,4 @@
-/* The blocks of public preambles. They are sealed like any other, but lie in memory beside the
+/* Preambles and promoted prefixes. They are sealed like any other, but lie in memory beside the
  * tiers, where nothing evicts them and no tenant's use leaves a trace. The store sends every batch
  * with a public pin here. Any thread may call. */
 #pragma once
@@ -17,10 +17,15 @@ pinned *store_pinned(store *s);
 /* Sealed bytes, for all generations together and for those of one org. */
 typedef struct {
     uint64_t in_all, per_org;
+    bool promoted; /* promoted blocks and preambles are counted apart */
 } pinned_limits;
 
 /* Lets the generation of `p` take blocks, up to the limits, until pinned_close. */
 KVS_MUST_USE kvs_status pinned_open(pinned *all, const pin *p, pinned_limits limits);
+
+/* The same for a generation that may have been open before. KVS_BUSY if the last block that it was
+ * given would still not fit. Each success needs a pinned_close. */
+KVS_MUST_USE kvs_status pinned_extend(pinned *all, const pin *p, pinned_limits limits);
 
 typedef struct {
     uint64_t blocks, bytes;
