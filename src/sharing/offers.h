@@ -21,7 +21,7 @@ typedef struct {
     bool closed;
 } offers;
 
-typedef struct {
+typedef struct offer {
     offers *queue;
     list link;
     pin *pin;
