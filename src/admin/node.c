@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "db/postgres.h"
 #include "gateway/project_proof.h"
+#include "sharing/commons.h"
 #include "store/sweeper.h"
 #include "watch/reach.h"
 
@@ -22,6 +23,7 @@ erase_context node_erase_context(const node *n) {
                            .log = n->log,
                            .keyring = n->keyring,
                            .credentials = n->credentials,
+                           .policies = n->policies,
                            .forget = node_forget,
                            .forgetter = n,
                            .engines = n->roster.engines,
@@ -78,6 +80,7 @@ static kvs_status open_books(node *n) {
 
 kvs_status node_prepare(node *n, const settings *s) {
     TRY(watch_check(s));
+    TRY(commons_prepare(n->commons, s));
     TRY(issuers_prepare(n->issuers, s));
     engine_options options = {
         .settings = s, .store = n->store, .log = n->log, .offload = n->offload};
@@ -89,6 +92,7 @@ kvs_status node_commit(node *n, const settings *s) {
     roster_commit(&n->roster);
     issuers_commit(n->issuers);
     watch_configure(n->watch, s);
+    commons_commit(n->commons);
     const settings *before = n->settings;
     pthread_rwlock_wrlock(&n->lock);
     n->settings = settings_retain(s);
@@ -118,6 +122,7 @@ kvs_status node_start_serving(node *n, gateway *g) {
     TRY(sweeper_start(n->sweeper));
     TRY(offload_hub_new(n->store, &n->offload));
     TRY(open_books(n));
+    TRY(commons_open(&(commons_parts){n->keyring, n->policies, n->store, n->log}, &n->commons));
     TRY(reach_new(n->settings->threads, &n->reach));
     TRY(reach_start(n->reach));
     TRY(issuers_new(n->log, &n->issuers));
@@ -125,7 +130,7 @@ kvs_status node_start_serving(node *n, gateway *g) {
     gateway_open(g, &(gateway_parts){n->keyring, n->credentials, n->log, .policies = n->policies,
                                      .accounts = n->accounts, .meter = n->meter, .reach = n->reach,
                                      .erase = erase_for_tenant, .eraser = n, .watch = n->watch,
-                                     .preambles = n->preambles, .store = n->store});
+                                     .commons = n->commons, .preambles = n->preambles, .store = n->store});
     TRY(node_prepare(n, n->settings));
     TRY(node_commit(n, n->settings));
     TRY(auditor_start(
@@ -147,6 +152,7 @@ void node_free(node *n) {
     roster_cleanup(&n->roster);
     gateway_free(n->gateway);
     reach_free(n->reach);
+    commons_free(n->commons);
     offload_hub_free(n->offload);
     sweeper_free(n->sweeper);
     store_free(n->store);

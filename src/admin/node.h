@@ -26,6 +26,7 @@ typedef struct {
     keyring *keyring;
     credentials *credentials;
     catalog *preambles;
+    struct commons *commons; /* only in a server */
 
     /* Only in a server; a command that opened the state itself has none of these. */
     gateway *gateway;

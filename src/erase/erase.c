@@ -157,6 +157,7 @@ static kvs_status certify(const erase_context *context, const erasure_row *row, 
                           buf *certificate) {
     SCOPED(places) observed = {0};
     TRY(places_observe(context, unpurged, &observed));
+    TRY(places_add_sharing(context, slice_text(row->org), &observed));
     const root_provider *root = destroy_root(context->keyring);
     certificate_facts facts = {.id = row->id,
                                .started_ms = row->started_ms,

@@ -15,6 +15,7 @@ typedef struct {
     /* Called once the pins are dead, to wipe fingerprints of prompts. May be NULL. */
     void (*forget)(const void *forgetter, slice org, slice project);
     const void *forgetter;
+    struct policies *policies; /* tell whether the org shares selectively; may be NULL */
 } erase_context;
 
 /* Zero-initialise it. */

@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "identity/policies.h"
 #include "keys/destroy.h"
 #include "json/write.h"
 
-enum { SCRUB_MS = 30000 };
+enum { SCRUB_MS = 30000, SHARING_PLACES = 2 };
 
 typedef struct {
     place_status status;
@@ -67,6 +68,11 @@ static const finding DATABASE = {
     PLACE_KEY_DESTROYED,
     "Earlier key pages, in the database, its journal or any copy, need a root that is destroyed. "
     "The names of orgs and projects stay in clear, with the hashes of revoked keys."};
+static const finding PROMOTED = {
+    PLACE_KEY_DESTROYED,
+    "All that the org shared selectively was in memory only, under keys that are destroyed."};
+static const finding CLASSIFIER = {
+    PLACE_NOT_COVERED, "It is sent the prefixes that are about to be promoted, and may keep them."};
 
 void places_cleanup(places *p) {
     for (size_t i = 0; i < p->count; i++) {
@@ -149,7 +155,7 @@ static kvs_status add_unseen(places *p, const char *model, buf *unpurged) {
 
 kvs_status places_observe(const erase_context *context, buf *unpurged, places *out) {
     const settings *s = context->settings;
-    size_t most = 2 + s->tier_count + s->model_count + 2 * context->engine_count;
+    size_t most = 2 + SHARING_PLACES + s->tier_count + s->model_count + 2 * context->engine_count;
     if (!(out->items = calloc(most, sizeof *out->items)))
         return FAIL_NO_MEMORY();
     const root_provider *root = destroy_root(context->keyring);
@@ -163,4 +169,15 @@ kvs_status places_observe(const erase_context *context, buf *unpurged, places *o
     for (size_t i = 0; i < s->model_count && !context->engine_count; i++)
         TRY(add_unseen(out, s->models[i].name, unpurged));
     return unpurged ? buf_status(unpurged) : KVS_OK;
+}
+
+kvs_status places_add_sharing(const erase_context *context, slice org, places *out) {
+    OWNED(policy_snapshot) held = NULL;
+    if (!context->policies ||
+        !policy_is_on_within(policies_follow(context->policies, &held), org, RULE_SHARING))
+        return KVS_OK;
+    TRY(add_place(out, PROMOTED, "promoted", "blocks", ""));
+    if (context->settings->sharing.classifier.url)
+        TRY(add_place(out, CLASSIFIER, "sharing", "classifier", ""));
+    return KVS_OK;
 }

@@ -15,3 +15,6 @@ void places_cleanup(places *p);
 /* Call it once the keys are destroyed. Scrubs each engine, so it blocks. Unless `unpurged` is NULL
  * it purges them too, and appends to it a JSON object for each that fails: "model" and "cause". */
 KVS_MUST_USE kvs_status places_observe(const erase_context *context, buf *unpurged, places *out);
+
+/* After places_observe: adds the places that an org has if it shares selectively. */
+KVS_MUST_USE kvs_status places_add_sharing(const erase_context *context, slice org, places *out);

@@ -4,7 +4,9 @@
 #include "base/encode.h"
 #include "gateway/identify.h"
 #include "gateway/primer.h"
+#include "gateway/promoter.h"
 #include "gateway/visit.h"
+#include "sharing/commons.h"
 
 static kvs_status scan_body(visit *v) {
     slice coding = http_header(v->exchange, "content-encoding");
@@ -79,6 +81,8 @@ kvs_status visit_admit(visit *v, refusal *why) {
     TRY(status);
     TRY(visit_reserve(v, rules, body, why));
     visit_watch_read(v, body);
+    if (commons_wanted(rules.project))
+        v->offer = promoter_admit(v->model->promoter, &v->credential, r);
     visit_sample_reach(v, rules.project, body);
     visit_plan_recall(v, rules.project, body);
     return refusal_from(visit_log_start(v), "log_unwritable", why);

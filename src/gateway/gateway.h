@@ -25,6 +25,7 @@ typedef struct {
     accounts *accounts;
     meter *meter; /* with a tray for each of settings.threads */
     catalog *preambles;
+    struct commons *commons;
     store *store;
     kvs_status (*erase)(void *eraser, const erase_order *, erase_result *); /* as erase_run */
     void *eraser;

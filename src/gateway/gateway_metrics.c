@@ -2,6 +2,8 @@
  * from literals, so no tenant can add a series or put a name into one. */
 #include "base/thread.h"
 #include "gateway/recall.h"
+#include "gateway/promoter.h"
+#include "sharing/commons.h"
 
 typedef void model_writer(buf *out, const char *name, const char *model, const served_model *m);
 
@@ -49,7 +51,9 @@ void gateway_write_metrics(gateway *g, buf *out) {
     metric_single(out, "connections", "gauge", "Open connections of clients.", g->connections);
     refusal_tally_write_metrics(&g->refusals, out);
     recall_write_metrics(g->recalls, out);
+    commons_write_metrics(g->parts.commons, out);
     LOCKED(&g->mutex);
+    promoter_write_metrics(g->lineup, out);
     for (size_t f = 0; f < COUNT_OF(families); f++) {
         metric_family(out, families[f].name, families[f].type, families[f].help);
         for (size_t i = 0; i < g->lineup->model_count; i++) {

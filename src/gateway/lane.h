@@ -16,6 +16,7 @@ struct served_model {
     engine *engine;
     struct prover *prover;
     struct primer *primer;
+    struct promoter *promoter;
     _Atomic size_t running;
     traffic traffic;
 };

@@ -3,6 +3,7 @@
 
 #include "engine/replica.h"
 #include "gateway/primer.h"
+#include "gateway/promoter.h"
 #include "gateway/prover.h"
 
 DEFINE_OWNED(served_model, served_free)
@@ -15,6 +16,7 @@ kvs_status served_start(gateway *g, engine *e, served_model **out) {
     lane *l = &g->lanes[g->next_lane++ % g->lane_count];
     TRY(prover_start(l, e, &m->prover));
     TRY(primer_start(l, e, &m->primer));
+    TRY(promoter_start(l, e, &m->promoter));
     *out = TAKE(m);
     return KVS_OK;
 }
@@ -35,6 +37,7 @@ bool served_idle(const served_model *m) {
 void served_free(served_model *m) {
     if (!m)
         return;
+    promoter_free(m->promoter);
     primer_free(m->primer);
     prover_free(m->prover);
     free(m);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "gateway/api/openai.h"
+#include "sharing/offers.h"
 
 enum { HEADERS_ROOM = 512 };
 
@@ -52,6 +53,8 @@ static void note_first_byte(const visit *v) {
 
 static http_exchange *conclude(visit *v, const char *result) {
     v->result = result;
+    if (strcmp(result, "ok") == 0)
+        offer_submit(TAKE(v->offer));
     if (v->recall && strcmp(result, "ok") == 0)
         visit_keep_answer(v);
     visit_charge(v);
@@ -106,6 +109,7 @@ void visit_free(visit *v) {
     if (!v)
         return;
     visit_charge(v);
+    offer_free(v->offer);
     request_cleanup(&v->request);
     recall_free(v->recall);
     visit_wait_free(v->wait);

@@ -20,6 +20,7 @@ typedef struct {
     served_model *model;
     credential credential;
     pin *pin;
+    struct offer *offer; /* its prompt, for selective sharing; may be NULL */
     limits_pass pass;
     watch_pass watch;
     uint64_t delay_ms;

@@ -211,6 +211,13 @@ void policy_release(policy_snapshot *p) {
     free(p);
 }
 
+bool policy_is_on_within(const policy_snapshot *p, slice org, rule_id id) {
+    for (size_t i = 0; i < entry_count(p); i++)
+        if (slice_equal(org, entry_at(p, i)->org) && policy_value(&entry_at(p, i)->own, id)->number)
+            return true;
+    return policy_value(policy_find(p, org, (slice){0}).org, id)->number;
+}
+
 const settings *policy_settings(const policy_snapshot *p) {
     return p->settings;
 }

@@ -46,6 +46,9 @@ static inline const rule_value *policy_value(const policy *of, rule_id id) {
  * undone. */
 digest policy_digest(const policy_snapshot *p, slice org, const policy *rules);
 
+/* Whether a rule that chooses a word is other than `off` for the org, or any of its projects. */
+bool policy_is_on_within(const policy_snapshot *p, slice org, rule_id id);
+
 const settings *policy_settings(const policy_snapshot *p);
 /* Reuse and retention, as the keyring asks for them. They last as long as the snapshot. */
 const keyring_rules *policy_keyring_rules(const policy_snapshot *p);

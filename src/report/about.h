@@ -47,6 +47,9 @@ KVS_MUST_USE kvs_status about_erasure(const inquiry *q, dossier *d);
 void about_audits(const inquiry *q, dossier *d);
 void about_log(const inquiry *q, const checkpoint *head, dossier *d);
 
+/* Adds selective sharing to the open section. */
+void about_promotion(const inquiry *q, dossier *d);
+
 /* Who has used each model lately: {MODEL: {ORG: true}}. */
 KVS_MUST_USE kvs_status about_read_users(const inquiry *q, json_t *users);
 

@@ -137,6 +137,7 @@ void about_isolation(const inquiry *q, dossier *d) {
                 "All such requests under one project key are one user. Under a gateway key they "
                 "are refused.");
     add_preambles(q, d);
+    about_promotion(q, d);
     add_rule(q, d, RULE_RESPONSES, add_responses);
 }
 
