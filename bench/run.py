@@ -15,6 +15,7 @@ import preamble
 import proxy
 import responses
 import sessions
+import sharing
 import vllm_connector
 from measure import Result, describe_machine
 
@@ -26,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "offload": offload.run,
     "preamble": preamble.run_llama,
     "sessions": sessions.run,
+    "sharing": sharing.run,
     "responses": responses.run,
     "audit-plan": audit_plan.run,
     "ablation": ablation.run_real,

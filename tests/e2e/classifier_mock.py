@@ -20,10 +20,14 @@ class Handler(BaseHTTPRequestHandler):
         content = json.dumps({"verdict": "private" if "mockprivate" in text else "public"})
         content += {"chatty": " I think.", "huge": " " * 100_000}.get(mock.fault, "")
         choice = {"finish_reason": "stop", "message": {"role": "assistant", "content": content}}
+        reply = json.dumps({"choices": [choice]}).encode()
+        if mock.real:
+            server, fields = mock.real
+            reply = server.request("POST", self.path, mock.last | fields).body
         with suppress(ConnectionError):
             self.send_response(500 if mock.fault == "error" else 200)
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+            self.wfile.write(reply)
 
     def log_message(self, *arguments):
         pass
@@ -34,6 +38,7 @@ class ClassifierMock(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.texts, self.fault, self.open = [], None, threading.Event()
+        self.real = None  # a server that answers in its place, and fields to add for it
         self.open.set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

@@ -38,7 +38,7 @@ class SharingKvseal(KvsealWithAdmin):
         path = self.folder / f"certificate{next(strangers)}"
         self.run("erase", scope, "--yes", "-o", path)
         claims = json.loads(base64.urlsafe_b64decode(path.read_text().split(".")[1] + "=="))
-        return {each["place"]: each["status"] for each in claims["erasure"]["places"]}
+        return {each["name"]: each["status"] for each in claims["erasure"]["places"]}
 
 
 def system(text: str, private: object = None) -> Messages:

@@ -225,16 +225,17 @@ def test_full_memory_and_a_slow_classifier_cost_only_reuse(judged):
 
 
 def test_a_real_llama_server_gives_verdicts(judged, bare_llama):
-    """The model is too small to judge, so a bias decides. The question, the grammar that the server
-    makes of it, and the reply are the real ones."""
-    kvseal, _ = judged
-    tokenizer = bare_llama("--ctx-size", "512")
-    for verdict, expected in ("private", 0), ("public", 192):
-        (token,) = tokenizer.request("POST", "/tokenize", {"content": verdict}).json()["tokens"]
-        judge = bare_llama("--ctx-size", "2048", "--logit-bias", f"{token}+100")
-        kvseal.settings["sharing"] = {"classifier": {"url": f"{judge.url}/v1/", "model": "any"}}
+    """The model is too small to judge, so a bias is added on the way to get each verdict. The
+    question, the grammar that the server makes of it, and the reply are the real ones."""
+    kvseal, mock = judged
+    judge = bare_llama("--ctx-size", "2048")
+    failed = kvseal.metric("sharing_checks_total", result="failed")
+    for url, verdict in (f"{judge.url}/v1/", None), (mock.url, "private"), (mock.url, "public"):
+        kvseal.settings["sharing"] = {"min_users": 1, "classifier": {"url": url, "model": "any"}}
         kvseal.write_settings()
         reload(kvseal)
-        failed = kvseal.metric("sharing_checks_total", result="failed")
-        assert Org(kvseal, verdict).spread(system(TEXT)) == expected
+        tokens = judge.request("POST", "/tokenize", {"content": verdict or ""}).json()["tokens"]
+        mock.real = judge, {"logit_bias": dict.fromkeys(tokens, 100)}
+        cached = Org(kvseal, f"real-{verdict}").spread(system(TEXT), users=1)
         assert kvseal.metric("sharing_checks_total", result="failed") == failed
+        assert not verdict or cached == {"private": 0, "public": 192}[verdict]
