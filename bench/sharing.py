@@ -1,7 +1,8 @@
 """Reuse, time to first token and secrets exposed under isolation, selective and open sharing.
 
 Times come from SmolLM2-135M. The secrets are probed on a replay with the tiny model, which has the
-same tokenizer and so the same hits. There is no classifier, deny-list or pattern of the operator's.
+same tokenizer and so the same hits. There is no classifier, deny-list or pattern of the operator's,
+and probing alerts are off: one would end the sharing, and hide what the checks let through.
 """
 
 import sys
@@ -59,7 +60,8 @@ def three_orgs(file: Path) -> Iterator[dict[str, Org]]:
         for row, rule in POLICIES.items():
             entry = model(file, ALL_CORES, name="tiny", slots=1, context=1024)
             tiers = [{"type": "memory", "size": "2GiB"}]
-            kvseal = stack.enter_context(SharingKvseal(models=[entry], tiers=tiers)).start()
+            server = SharingKvseal(models=[entry], tiers=tiers, watch={"probes": 1_000_000})
+            kvseal = stack.enter_context(server).start()
             orgs[row] = Org(kvseal, "acme", opt_in=False)
             kvseal.run("policy", "set", "acme", rule)
         yield orgs

@@ -123,6 +123,7 @@ kvs_status node_start_serving(node *n, gateway *g) {
     TRY(offload_hub_new(n->store, &n->offload));
     TRY(open_books(n));
     TRY(commons_open(&(commons_parts){n->keyring, n->policies, n->store, n->log}, &n->commons));
+    watch_subscribe(n->watch, commons_hear, n->commons);
     TRY(reach_new(n->settings->threads, &n->reach));
     TRY(reach_start(n->reach));
     TRY(issuers_new(n->log, &n->issuers));

@@ -81,7 +81,7 @@ kvs_status visit_admit(visit *v, refusal *why) {
     TRY(status);
     TRY(visit_reserve(v, rules, body, why));
     visit_watch_read(v, body);
-    if (commons_wanted(rules.project))
+    if (commons_wanted(rules.project) && !v->watch.narrowed)
         v->offer = promoter_admit(v->model->promoter, &v->credential, r);
     visit_sample_reach(v, rules.project, body);
     visit_plan_recall(v, rules.project, body);

@@ -53,7 +53,7 @@ static void note_first_byte(const visit *v) {
 
 static http_exchange *conclude(visit *v, const char *result) {
     v->result = result;
-    if (strcmp(result, "ok") == 0)
+    if (v->offer && strcmp(result, "ok") == 0 && !visit_was_recalled(v))
         offer_submit(TAKE(v->offer));
     if (v->recall && strcmp(result, "ok") == 0)
         visit_keep_answer(v);

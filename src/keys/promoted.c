@@ -51,15 +51,3 @@ void promoted_fence(keyring *k, const slot *inside) {
     destroy_kill_pins(k, victim);
     slots_destroy(&k->slots, victim);
 }
-
-static void fence_named(keyring *k, slice org) {
-    LOCKED(&k->mutex);
-    promoted_fence(k, find_org(k, org));
-}
-
-kvs_status promoted_destroy(keyring *k, slice org) {
-    WRITING(k);
-    TRY(keyring_require_tree(k));
-    fence_named(k, org);
-    return keyring_commit(k);
-}

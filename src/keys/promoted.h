@@ -1,5 +1,5 @@
 /* An org's promoted generation, under which selective sharing keeps what it has made readable to
- * the whole org. Every erasure inside the org destroys it. Any thread may call; both block. */
+ * the whole org. Every erasure inside the org destroys it. Any thread may call. Blocks. */
 #pragma once
 
 #include "keys/keyring.h"
@@ -8,6 +8,3 @@
  * erasure either has killed its callers' pins already, or will kill this one and its forks.
  * KVS_ERASED if the org does not exist. */
 KVS_MUST_USE kvs_status promoted_pin(keyring *k, slice org, pin **out);
-
-/* Harmless if there is none. */
-KVS_MUST_USE kvs_status promoted_destroy(keyring *k, slice org);

@@ -38,7 +38,7 @@ static bool has_org(const void *entry, const void *org) {
     return slice_is(*(const slice *)org, ((const plot *)entry)->org);
 }
 
-/* These six need the mutex held. */
+/* From here to clear_away, all need the mutex held. */
 static plot *find(const commons *c, slice org) {
     return table_find(&c->plots, hash_org(org), has_org, &org);
 }
@@ -174,10 +174,12 @@ pin *commons_lend(commons *c, slice org) {
     return p && review(c, p) ? pin_retain(p->generation) : NULL;
 }
 
-void commons_halt(commons *c, slice org) {
+void commons_hear(void *context, const char *kind, const char *org, const char *project) {
+    (void)project;
+    commons *c = context;
     LOCKED(&c->mutex);
     plot *p;
-    if (!c->rules || find_or_add(c, org, &p) != KVS_OK)
+    if (strcmp(kind, "probing") != 0 || !c->rules || find_or_add(c, slice_text(org), &p) != KVS_OK)
         return;
     p->halted_until_ms = clock_ms() + screen_settings(c->rules)->pause_ms;
     demote(c, p, DEMOTED_BY_PROBING);

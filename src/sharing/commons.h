@@ -36,8 +36,9 @@ static inline bool commons_wanted(const policy *rules) {
  * long. */
 pin *commons_lend(commons *c, slice org);
 
-/* Demotes all that the org has promoted, and lets it promote nothing for sharing.pause. */
-void commons_halt(commons *c, slice org);
+/* A watch_listener, with the commons as its context. A probing alert, on any node, demotes all that
+ * the org has promoted, and lets it promote nothing for sharing.pause. */
+void commons_hear(void *context, const char *kind, const char *org, const char *project);
 
 /* Leave to promote a project's prompts. Zero-initialise it. */
 typedef struct {

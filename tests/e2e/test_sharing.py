@@ -1,5 +1,6 @@
 """Selective sharing on real llama-server: what is promoted, for whom, and what ends it."""
 
+import itertools
 import json
 import os
 import signal
@@ -117,6 +118,21 @@ def test_opting_out_and_retention_end_it(kvseal, org):
     before = kvseal.metric("sharing_demotions_total", cause="retention")
     org.send(system(TEXT))
     wait_for(lambda: kvseal.metric("sharing_demotions_total", cause="retention") > before, "expiry")
+
+
+def test_a_probing_alert_ends_it_for_a_while(kvseal, org):
+    other = Org(kvseal, "unprobed")
+    assert is_whole(org.spread(system(TEXT))) and is_whole(other.spread(system(TEXT)))
+    guesses = (f"{TEXT[:400]} and the answer is {number}" for number in itertools.count())
+
+    def guess():
+        chat(org.user("eve"), [{"role": "user", "content": next(guesses)}])
+        return kvseal.metric("sharing_demotions_total", cause="probing")
+
+    wait_for(guess, "the alert")
+    assert [each["kind"] for each in kvseal.json("alerts", org.name)["alerts"]] == ["probing"]
+    assert org.spread(system(TEXT)) == 0
+    assert is_whole(other.probe(system(TEXT)))
 
 
 def reload(kvseal, expected="reloaded"):
