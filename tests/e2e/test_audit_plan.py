@@ -14,6 +14,10 @@ def audits(kvseal, *scope):
     return kvseal.json("audit", "plan", *scope)["audits"]
 
 
+def probe(kvseal, key, guess):
+    assert chat(kvseal, key, f"{document(1, 60)} {guess:04} {document(2, 30)}").status == 200
+
+
 def test_an_audit_proves_a_real_engine_and_leaves_the_project_alone(serve):
     kvseal = serve(models=[model()], audit_plan={"period": "1s"})
     user = kvseal.user("acme/app/ann")
@@ -47,7 +51,6 @@ def test_the_plan_follows_values_and_alerts_and_obeys_roles(own, engine):
         {"level": 10 / 3, "uniform_level": 20 / 3, "gain": 0.5, "gini": 0.375}
     )
     text = kvseal.run("audit", "plan").stdout
-    print(text)
     assert "66.7%" in text and "50.0% less" in text
 
     kvseal.restart()  # which draws one
@@ -61,7 +64,7 @@ def test_the_plan_follows_values_and_alerts_and_obeys_roles(own, engine):
 
     kvseal.run("policy", "set", "globex/app", "reuse=project")
     for guess in range(100):
-        chat(kvseal, keys["globex/app"], f"{document(1, 60)} {guess:04} {document(2, 30)}")
+        probe(kvseal, keys["globex/app"], guess)
 
     def raised():
         (entry,) = kvseal.json("audit", "plan", "globex")["projects"]
@@ -69,6 +72,23 @@ def test_the_plan_follows_values_and_alerts_and_obeys_roles(own, engine):
 
     entry = wait_for(raised, "an alert")
     assert entry["payoff"] == 5 * (1 + entry["alerts"]) and entry["probability"] >= 0.5
+
+
+def test_a_project_under_audit_is_watched_more_closely(own, engine):
+    kvseal = own(KvsealWithAdmin(models=[engine().entry()], tiers=[], cache={"reuse": "project"}))
+    keys = {org: kvseal.key(f"{org}/app") for org in ("spared", "audited")}
+    auditor = kvseal.make_key("--role", "auditor")
+    kvseal.run("policy", "set", "spared", "value_at_risk=0")
+    kvseal.start()
+    needed = {}
+    for guess in range(1, 101):
+        for key in keys.values():
+            probe(kvseal, key, guess)
+        listed = kvseal.admin.request("POST", "/v1/alerts", {"kind": "probing"}, auditor).json()
+        needed = {alert["org"]: guess for alert in listed["alerts"]} | needed
+        if len(needed) == 2:
+            break
+    assert needed["audited"] < 0.7 * needed["spared"]
 
 
 def test_an_audit_finds_a_leak_on_the_projects_own_replica_only(own, engine):
