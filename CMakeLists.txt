@@ -39,6 +39,7 @@ file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c)
 list(REMOVE_ITEM SOURCES ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 add_library(kvseal_core STATIC ${SOURCES})
 target_include_directories(kvseal_core PUBLIC src include)
+include(cmake/console.cmake)
 set_source_files_properties(src/keys/root_pkcs11.c src/keys/root_token.c
                             PROPERTIES INCLUDE_DIRECTORIES ${PKCS11_HEADERS})
 target_compile_definitions(kvseal_core PUBLIC _GNU_SOURCE KVSEAL_VERSION="${PROJECT_VERSION}")

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "admin/caller.h"
+#include "admin/console.h"
 #include "admin/state.h"
 #include "base/clock.h"
 #include "http/server.h"
@@ -118,6 +119,8 @@ static void refuse(http_exchange *x, kvs_status status) {
 /* Nobody uploads without a key. It is checked again afterwards, as it may be revoked meanwhile. */
 static void on_head(void *context, http_exchange *x) {
     const admin_api *api = context;
+    if (!api->socket_path && console_answer(x))
+        return;
     remote_caller from;
     kvs_status status = api->socket_path ? KVS_OK : caller_identify(api->node, x, &from);
     if (status == KVS_OK)

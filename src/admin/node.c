@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "admin/root_watch.h"
+#include "admin/sampler.h"
 #include "backup/restore.h"
 #include "base/clock.h"
 #include "db/postgres.h"
@@ -131,18 +132,21 @@ kvs_status node_start_serving(node *n, gateway *g) {
     gateway_open(g, &(gateway_parts){n->keyring, n->credentials, n->log, .policies = n->policies,
                                      .accounts = n->accounts, .meter = n->meter, .reach = n->reach,
                                      .erase = erase_for_tenant, .eraser = n, .watch = n->watch,
-                                     .commons = n->commons, .preambles = n->preambles, .store = n->store});
+                                     .commons = n->commons, .preambles = n->preambles,
+                                     .store = n->store});
     TRY(node_prepare(n, n->settings));
     TRY(node_commit(n, n->settings));
     TRY(auditor_start(
         &(auditor_parts){n->keyring, n->db, n->log, n->policies, n->watch, project_proof_run, g},
         &n->auditor));
+    TRY(sampler_start(g, n->store, &n->sampler));
     return root_watch_start(n, &n->root_watch);
 }
 
 void node_free(node *n) {
     if (!n)
         return;
+    sampler_free(n->sampler);
     root_watch_free(n->root_watch);
     auditor_free(n->auditor);
     offload_hub_hurry(n->offload);

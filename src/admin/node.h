@@ -41,6 +41,7 @@ typedef struct {
     issuers *issuers;
     struct root_watch *root_watch;
     watch *watch;
+    struct sampler *sampler;
     roster roster;
 } node;
 

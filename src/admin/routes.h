@@ -11,6 +11,7 @@ extern const admin_route route_preamble_add, route_preamble_list, route_preamble
 extern const admin_route route_usage, route_metrics, route_report;
 extern const admin_route route_advice, route_audit_plan;
 extern const admin_route route_alerts, route_alerts_lift;
+extern const admin_route route_history, route_tenant_list;
 
 /* Ends with NULL. */
 extern const admin_route *const routes_all[];

@@ -1,8 +1,10 @@
 /* The gateway's share of /metrics. Declared in gateway.h. Labels come only from the settings and
  * from literals, so no tenant can add a series or put a name into one. */
 #include "base/thread.h"
-#include "gateway/recall.h"
+#include "gateway/lane.h"
 #include "gateway/promoter.h"
+#include "gateway/recall.h"
+#include "gateway/totals.h"
 #include "sharing/commons.h"
 
 typedef void model_writer(buf *out, const char *name, const char *model, const served_model *m);
@@ -61,4 +63,17 @@ void gateway_write_metrics(gateway *g, buf *out) {
             families[f].write(out, families[f].name, engine_model(m->engine)->name, m);
         }
     }
+}
+
+traffic_totals gateway_totals(gateway *g) {
+    traffic_totals sum = {0};
+    LOCKED(&g->mutex);
+    for (size_t i = 0; i < g->lineup->model_count; i++) {
+        const traffic *t = &g->lineup->models[i]->traffic;
+        for (size_t end = 0; end < TRAFFIC_ENDS; end++)
+            sum.requests += t->ends[end];
+        sum.prompt_tokens += t->counts[USAGE_PROMPT];
+        sum.cached_tokens += t->counts[USAGE_CACHED];
+    }
+    return sum;
 }

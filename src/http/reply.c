@@ -13,6 +13,7 @@ static const char *reason_for(int status) {
     } reasons[] = {
         {200, "OK"},
         {201, "Created"},
+        {302, "Found"},
         {400, "Bad Request"},
         {401, "Unauthorized"},
         {403, "Forbidden"},
