@@ -26,7 +26,7 @@ export function describeCertificate({ id, certificate }) {
       ["API keys revoked", count(erasure.keys_revoked)],
       ["Root key", [erasure.root.location, small(erasure.root.assurance)]]),
     table(erasure.places, [
-      ["Place", (place) => [place.name, small(place.detail)], "prose"],
+      ["Place", (place) => h("details", {}, h("summary", {}, place.name), small(place.detail)), "prose"],
       ["Observed", (place) => badge(place.status, TONES[place.status] ?? "good")],
     ]),
     h("details", {}, h("summary", {}, "What kvseal does not control"),

@@ -4,7 +4,7 @@ import { NONE, sum } from "./format.js";
 
 const HEIGHT = 100;
 const COLOURS = 4;
-const FEWEST_SLOTS = 12; // so that one bar does not fill the chart
+const FEWEST_SLOTS = 8; // so that one bar does not fill the chart
 
 // The least of 2, 4, 6, 8 or 10 times a power of ten, in `base` or its powers, that holds `value`.
 function roundUp(value, base) {
@@ -19,14 +19,14 @@ function bars(values, x, y, floors) {
   return svg("path.bars", { d: values.map(bar).join("") });
 }
 
-// A gap breaks the line, and a value between two gaps becomes a dot.
+// A gap breaks the line, and each piece ends in dots, so that a lone value shows.
 function line(values, x, y) {
   const has = (at) => (values[at] ?? null) !== null;
   let path = "", dots = "";
   values.forEach((value, at) => {
     if (!has(at)) return;
     path += `${has(at - 1) ? "L" : "M"}${x(at)} ${y(value)}`;
-    if (!has(at - 1) && !has(at + 1)) dots += `M${x(at)} ${y(value)}h0`;
+    if (!has(at - 1) || !has(at + 1)) dots += `M${x(at)} ${y(value)}h0`;
   });
   return [svg("path.line", { d: path }), svg("path.dots", { d: dots })];
 }
@@ -34,7 +34,7 @@ function line(values, x, y) {
 // `series` is a list of [name, point => number or null]. Bars are stacked.
 export function chart({ title, points, label, series, format, tick = format, top, base = 10, asBars }) {
   const values = series.map(([, pick]) => points.map(pick));
-  const slots = asBars ? Math.max(points.length, FEWEST_SLOTS) : points.length;
+  const slots = Math.max(points.length, FEWEST_SLOTS);
   const last = points.length - 1;
   const below = (index) => points.map((_, at) => sum(values.slice(0, index), (each) => each[at]));
   top ??= roundUp(Math.max(0, ...(asBars ? below(series.length) : values.flat())), base);

@@ -32,7 +32,10 @@ async function eraseForReal(order, secret) {
     return await act("erase", { ...order, secret });
   } catch (error) {
     if (error.code === "no-answer")
-      error.remedy = notice("warn", "The erasure may have finished all the same. Look for its certificate in the list.");
+      error.remedy = [
+        notice("warn", "The erasure may have finished all the same. Look for its certificate in the list."),
+        secret && actionButton("Download secret", () => download("erasure.secret", secret)),
+      ];
     throw error;
   }
 }
@@ -88,7 +91,7 @@ export function eraseCard(reload) {
     ref.placeholder = ref.required ? "" : "optional";
   };
   // The level is chosen outright, so that a field left empty cannot widen the erasure.
-  const target = select([[3, "A user of one project"], ["person", "A person, in every project"],
+  const target = select([[3, "A user"], ["person", "A person, in every project"],
     [4, "A session"], [2, "A whole project"], [1, "A whole org"]], { onchange: adapt });
   const start = async () => {
     const order = { scope: names.value(), ref: ref.value.trim() };

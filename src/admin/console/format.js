@@ -37,7 +37,7 @@ export const daysAgo = (days) => new Date(Date.now() - days * 86_400_000).toISOS
 // The server's messages start in lower case and have no full stop.
 export function sentence(text) {
   const start = /^(?!kvseal)[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
-  return /[.?!]$/.test(start) ? start : `${start}.`;
+  return /(^|[.?!])$/.test(start) ? start : `${start}.`;
 }
 
 export function splitScope(scope) {

@@ -34,13 +34,12 @@ export function offer(control, wanted) {
   control.parentElement.hidden = control.disabled = !wanted;
 }
 
-// Runs `action` once at a time, and shows its failure below the fields.
-export function form(action, ...parts) {
-  const outcome = h("div.stack");
-  const element = h("form.stack", {}, parts, outcome);
-  element.addEventListener("submit", async (event) => {
+// A listener that runs `action` once at a time, and shows its failure at the end of `element`.
+function attempt(element, action) {
+  const outcome = element.appendChild(h("div.stack"));
+  return async (event) => {
     event.preventDefault();
-    if (element.ariaBusy || event.target !== element) return;
+    if (element.ariaBusy) return;
     element.ariaBusy = "true";
     fill(outcome);
     try {
@@ -50,7 +49,12 @@ export function form(action, ...parts) {
     } finally {
       element.ariaBusy = null;
     }
-  });
+  };
+}
+
+export function form(action, ...parts) {
+  const element = h("form.stack", {}, parts);
+  element.addEventListener("submit", attempt(element, action));
   return element;
 }
 
@@ -64,7 +68,11 @@ export function filters(apply, ...parts) {
 }
 
 // A button whose action may fail.
-export const actionButton = (text, action) => form(action, h("div", {}, submit(text)));
+export function actionButton(text, action) {
+  const element = h("div.stack");
+  element.prepend(h("div", {}, button(text, attempt(element, action))));
+  return element;
+}
 
 // `show(title, ...parts)` replaces what it holds. Closing removes that from the page.
 export function dialog() {

@@ -25,8 +25,7 @@ export function routesOf(models) {
 function explain({ replica, cause, evidence, proof }) {
   if (!replica.up) return sentence(replica.cause);
   const remedy = VERDICTS[proof]?.[1];
-  const found = cause ? h("div", {}, sentence(cause)) : small(evidence);
-  return [found, remedy && h("div", {}, h("strong", {}, "Remedy: "), remedy)];
+  return [small(sentence(evidence || cause || "")), remedy && h("div", {}, h("strong", {}, "Remedy: "), remedy)];
 }
 
 function stateOf({ replica, open }) {

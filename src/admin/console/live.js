@@ -34,7 +34,7 @@ export function live(draw, { repeat = false } = {}) {
       [problem(error), h("div", {}, button("Try again", element.reload))]);
     if (turn !== latest) return;
     if (element.contains(document.activeElement)) element.focus({ preventScroll: true });
-    fill(element, content, repeat && small(`Updated at ${clock(new Date().toISOString())} UTC.`));
+    fill(element, content, repeat && small(`As of ${clock(new Date().toISOString())} UTC.`));
     element.ariaBusy = null;
     if (repeat) timer = setTimeout(tick, REFRESH_MS);
   };

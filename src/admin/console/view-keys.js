@@ -80,7 +80,7 @@ function draw(preset) {
     return card({ title: plural(keys.length, "key"), hint: "Newest first" }, table(keys, [
       ["Scope", (key) => scope(key.scope), "name"],
       ["Kind", (key) => badge(kindOf(key))],
-      ["Id", (key) => [shortId(key.id), key.id === caller.id && small("you are signed in with it")]],
+      ["Id", (key) => [shortId(key.id), key.id === caller.id && small("your key")]],
       ["Created (UTC)", (key) => time(key.created)],
       ["Expires (UTC)", expiry],
       caller.mayChange &&

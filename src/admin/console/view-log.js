@@ -9,7 +9,7 @@ import { badge, card, empty, notice, projectOf, shortId, small, table, time } fr
 // A search rests after this many records or calls, until it is asked to go on.
 const ENOUGH = 50;
 const MOST_CALLS = 16;
-const SUMMARY_LENGTH = 150;
+const SUMMARY_LENGTH = 110;
 
 const KINDS = [
   ["", "Everything"],
@@ -27,7 +27,7 @@ const COMMON = new Set(["seq", "time", "kind", "org", "project", "user", "chain"
 
 function summary(record) {
   const show = (value) =>
-    typeof value === "string" ? value.replace(/^([0-9a-f]{8})[0-9a-f]{24}$/, "$1…") : JSON.stringify(value);
+    typeof value === "string" ? value.replace(/^([0-9a-f]{8})[0-9a-f]{16,}$/, "$1…") : JSON.stringify(value);
   const details = Object.entries(record).filter(([name]) => !COMMON.has(name));
   const text = details.map(([name, value]) => `${name} ${show(value)}`).join(" · ");
   return small(text.length > SUMMARY_LENGTH ? `${text.slice(0, SUMMARY_LENGTH)}…` : text);

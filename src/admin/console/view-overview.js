@@ -57,9 +57,9 @@ async function drawNode() {
   return [
     (problems.length ? problems : [fine]).map(banner),
     tiles(
-      ["Routes proven isolated", `${isolated} of ${routes.length}`, `on ${plural(status.models.length, "model")}`],
+      ["Isolated routes", `${isolated} of ${routes.length}`, `on ${plural(status.models.length, "model")}`],
       ...trafficTiles(trend),
-      ["Alerts", count(status.log.alerts_total), h("a", { href: "#alerts" }, "since the node started")]),
+      ["Alerts", count(status.log.alerts_total), ["since the start · ", h("a", { href: "#alerts" }, "see them")]]),
     trafficCharts(trend),
     isolationCard(routes),
     status.gateway.refusals.length > 0 && refusalCard(status.gateway.refusals),
@@ -74,7 +74,7 @@ async function drawOrg() {
   return [
     banner(status.healthy ? ["good", "Serving", `kvseal ${status.version} is taking requests`]
       : ["bad", "Not serving", "an operator can see why"]),
-    tiles(["Projects", count(tenants.total), h("a", { href: "#tenants" }, "in your org")], ...trafficTiles(trend)),
+    tiles(["Projects", count(tenants.total), h("a", { href: "#tenants" }, "see them")], ...trafficTiles(trend)),
     trafficCharts(trend),
   ];
 }

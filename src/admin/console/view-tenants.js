@@ -30,7 +30,7 @@ const actions = ({ scope }) => h("span", {},
 
 const projectTable = (projects) => table(projects, [
   ["Project", (row) => scope(row.scope), "name"],
-  ["Cache shared by", (row) => reuseBadge(row.reuse)],
+  ["Reuse within", (row) => reuseBadge(row.reuse)],
   ["Users, sessions", (row) => count(row.scopes), "number"],
   ["Cache keys", (row) => count(row.generations), "number"],
   ["Requests", (row) => count(row.usage.requests), "number"],

@@ -32,7 +32,7 @@ async function load(scope, days, by) {
       ["Requests", count(total.requests)],
       ["Prompt tokens", short(total.prompt_tokens)],
       ["Hit rate", percent(reused(total))],
-      ["Completion tokens", short(total.completion_tokens)]),
+      ["Output tokens", short(total.completion_tokens)]),
     total.unnamed_requests > 0 && notice("warn",
       `${plural(total.unnamed_requests, "request")} named no user, and so cannot be erased by person.`),
     h("div.columns", {}, hitRateChart(trend), tokenChart(trend)),
@@ -42,7 +42,7 @@ async function load(scope, days, by) {
       counter("Prompt tokens", "prompt_tokens"),
       counter("Reused", "cached_tokens"),
       ["Hit rate", (row) => gauge(percent(reused(row)), reused(row)), "number"],
-      counter("Completion tokens", "completion_tokens"),
+      counter("Output tokens", "completion_tokens"),
     ])),
   ];
 }
