@@ -1,50 +1,47 @@
 /* The admin route that lists projects. It names no user. */
 #include "admin/routes.h"
-#include "keys/names.h"
 #include "json/write.h"
+#include "keys/projects.h"
+#include "watch/plan.h"
 
 enum { MOST_PROJECTS = 20000 };
 
-typedef struct {
-    buf *out;
-    const policy_snapshot *rules;
-    size_t count;
-} listing;
-
-static void write_project(void *context, const project_facts *project) {
-    listing *l = context;
-    if (l->count++ >= MOST_PROJECTS)
-        return;
-    const slice *names = project->path.names;
-    policy_pair in_force = policy_find(l->rules, names[SCOPE_ORG], names[SCOPE_PROJECT]);
-    scope_level reuse = (scope_level)in_force.project->rules[RULE_REUSE].value->number;
-    jwrite_open(l->out, NULL, '{');
-    route_write_scope(l->out, &project->path);
-    jwrite_text(l->out, "reuse", scope_level_name(reuse));
-    jwrite_u64(l->out, "scopes", project->scopes);
-    jwrite_u64(l->out, "generations", project->generations);
-    buf_u8(l->out, '}');
+static void write_project(const admin_call *call, const policy_snapshot *rules, slice org,
+                          slice project) {
+    const rule_value *reuse = policy_value(policy_find(rules, org, project).project, RULE_REUSE);
+    project_size size = projects_size(call->node->keyring, org, project);
+    buf *out = call->reply;
+    jwrite_open(out, NULL, '{');
+    route_write_scope(out, &(scope_path){{org, project}});
+    jwrite_text(out, "reuse", scope_level_name((scope_level)reuse->number));
+    jwrite_u64(out, "scopes", size.scopes);
+    jwrite_u64(out, "generations", size.generations);
+    buf_u8(out, '}');
 }
 
 static kvs_status list_projects(admin_call *call) {
     SCOPED(buf) names = {0};
     scope_path path;
     TRY(route_scope(call, "scope", &names, &path));
-    if (scope_depth(&path) > SCOPE_ORG + 1)
-        return FAIL(KVS_INVALID, "projects are listed for an org or for all; write ORG or nothing");
+    if (scope_depth(&path) > SCOPE_PROJECT + 1)
+        return FAIL(KVS_INVALID, "users are not listed; write ORG or ORG/PROJECT");
+    SCOPED(plan) all = {0};
+    TRY(plan_list(call->node->keyring, &path, &all));
     OWNED(policy_snapshot) held = NULL;
-    listing l = {call->reply, policies_follow(call->node->policies, &held)};
-    jwrite_open(l.out, "projects", '[');
-    names_visit_projects(call->node->keyring, path.names[SCOPE_ORG], write_project, &l);
-    buf_u8(l.out, ']');
-    jwrite_u64(l.out, "total", l.count);
+    const policy_snapshot *rules = policies_follow(call->node->policies, &held);
+    jwrite_open(call->reply, "projects", '[');
+    for (size_t i = 0; i < all.count && i < MOST_PROJECTS; i++)
+        write_project(call, rules, slice_text(all.entries[i].org),
+                      slice_text(all.entries[i].project));
+    buf_u8(call->reply, ']');
+    jwrite_u64(call->reply, "projects_total", all.count);
     return KVS_OK;
 }
 
 static const admin_field returns[] = {
     {"projects", ADMIN_LIST, true,
-     "up to 20,000, in no order: scope, reuse, scopes (users and sessions), generations"},
-    {"total", ADMIN_NUMBER, true, "how many there are"},
+     "up to 20,000, by name: scope, reuse, scopes (users and sessions), generations"},
+    {"projects_total", ADMIN_NUMBER, true, "how many there are"},
     {0},
 };
 
@@ -52,7 +49,7 @@ const admin_route route_tenant_list = {
     "POST",
     "/v1/tenants/list",
     "List the projects in the key tree",
-    (const admin_field[]){{"scope", ADMIN_TEXT, false, "ORG"}, {0}},
+    (const admin_field[]){{"scope", ADMIN_TEXT, false, "ORG[/PROJECT]"}, {0}},
     returns,
     .roles = FOR_ORG_ADMIN | FOR_AUDITORS,
     .handle = list_projects};

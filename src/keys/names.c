@@ -8,11 +8,9 @@ enum { SIMILAR_MAX = 3, SIMILAR_ROOM = 300 };
 typedef struct search {
     const scope_path *path;
     scope_level level;
-    void (*take)(struct search *, const slot *found);
+    void (*take)(struct search *, slice name);
     buf *out;
     size_t count;
-    project_visit *visit;
-    void *context;
 } search;
 
 /* An absent name above it matches any. */
@@ -33,7 +31,7 @@ static bool search_leaf(keyring *k, uint32_t leaf, search *s) {
     for (uint32_t i = 0; i < SLOTS_PER_LEAF; i++) {
         const slot *it = slots_at(&k->slots, leaf * SLOTS_PER_LEAF + i);
         if (is_wanted(it, s))
-            s->take(s, it);
+            s->take(s, slot_text(it));
     }
     return leaf + 1 < k->slots.leaf_count;
 }
@@ -43,25 +41,14 @@ static void search_tree(keyring *k, search *s) {
         leaf++;
 }
 
-static void take_line(search *s, const slot *found) {
-    buf_add(s->out, slot_text(found));
+static void take_line(search *s, slice name) {
+    buf_add(s->out, name);
     buf_u8(s->out, '\n');
 }
 
 kvs_status names_of_projects(keyring *k, slice org, buf *out) {
     search_tree(k, &(search){&(scope_path){{org}}, SCOPE_PROJECT, take_line, out});
     return buf_status(out);
-}
-
-static void take_project(search *s, const slot *found) {
-    s->visit(s->context, &(project_facts){{{slot_text(found->parent), slot_text(found)}},
-                                          found->scopes,
-                                          found->generations});
-}
-
-void names_visit_projects(keyring *k, slice org, project_visit *visit, void *context) {
-    search_tree(k, &(search){&(scope_path){{org}}, SCOPE_PROJECT, take_project, .visit = visit,
-                             .context = context});
 }
 
 /* The letters U+00E0 to U+00FF without their accents, which some systems save as a second
@@ -93,8 +80,8 @@ static bool is_similar(slice a, slice b) {
     return false;
 }
 
-static void take_similar(search *s, const slot *found) {
-    slice name = slot_text(found), asked = s->path->names[s->level];
+static void take_similar(search *s, slice name) {
+    slice asked = s->path->names[s->level];
     if (s->count == SIMILAR_MAX || s->out->len + name.len > SIMILAR_ROOM ||
         !is_similar(name, asked) || slice_equal(name, asked))
         return;

@@ -7,16 +7,6 @@
 /* Appends each of the org's projects on a line. */
 KVS_MUST_USE kvs_status names_of_projects(keyring *k, slice org, buf *out);
 
-typedef struct {
-    scope_path path;
-    uint64_t scopes, generations; /* live ones inside it; scopes are users and sessions */
-} project_facts;
-
-/* Visits each project of the org, or of every org if that is empty, in no order. The visit runs
- * under the tree's lock, so it must be short and not use the keyring. */
-typedef void project_visit(void *context, const project_facts *project);
-void names_visit_projects(keyring *k, slice org, project_visit *visit, void *context);
-
 /* Fills the empty `out` with a few names that differ from path's at that level only in case,
  * spaces or accents, as `"a" or "b"`. A path without a project stands for all projects. */
 void names_similar(keyring *k, const scope_path *path, scope_level level, buf *out);

@@ -29,3 +29,11 @@ scope_level projects_widest_key(keyring *k, slice org, slice project) {
         return SCOPE_ORG;
     return slots_find(all, own, SLOT_GENERATION, (slot_name){0}) ? SCOPE_PROJECT : SCOPE_USER;
 }
+
+project_size projects_size(keyring *k, slice org, slice project) {
+    lineage line = keyring_lineage(k, &(scope_path){{org, project}});
+    LOCKED(&k->mutex);
+    keyring_resolve(k, &line, NULL);
+    const slot *own = line.scopes[SCOPE_PROJECT];
+    return own ? (project_size){own->scopes, own->generations} : (project_size){0};
+}

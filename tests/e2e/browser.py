@@ -1,14 +1,14 @@
 """The console in Debian's Chromium, which can reach nothing but this machine."""
 
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from playwright.sync_api import expect, sync_playwright
 
 from harness.server import PATIENCE_S, wait_for
 
 CHROMIUM = os.environ.get("CHROMIUM", "/usr/lib/chromium/chromium-headless-shell")
-PATIENCE_MS = PATIENCE_S * 1000
+PATIENCE_MS = 8000
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -57,7 +57,9 @@ class Console:
             self.page.title()  # events arrive only during a call
             return all(any(text in fault for fault in self.faults) for text in texts)
 
-        wait_for(heard, f"the browser to report {texts}")
+        with suppress(TimeoutError):
+            wait_for(heard, "the browser's reports", PATIENCE_MS / 1000)
+        assert heard(), "\n".join(self.faults)
 
     def tab_to(self, name, by="Tab"):
         """Each stop on the way must have a name and show its focus."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import Error, expect
@@ -20,7 +21,8 @@ LONG = "W" * 250
 def server():
     """Beside llama-server stands an engine that loses the salt on one route."""
     leaky = Mock(routes=(CHAT, COMPLETIONS), drops_salt=(COMPLETIONS,))
-    with KvsealWithAdmin(models=[model(), leaky.entry(name="leaky")]) as kvseal:
+    leaky.start()
+    with closing(leaky), KvsealWithAdmin(models=[model(), leaky.entry(name="leaky")]) as kvseal:
         kvseal.start()
         kvseal.operator = kvseal.make_key("--role", "operator")
 
@@ -31,7 +33,6 @@ def server():
 
         wait_for(lambda: proofs() == ["isolated"] * 3 + ["leaks"], "the proofs")
         yield kvseal
-    leaky.close()
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +192,7 @@ def test_hostile_names_stay_text(console, server):
     ask(server.user(f"{scope}/{LONG}"), "hello")
     new_key(server, f"{scope}/gone")
     admin(server, "erase", scope=f"{scope}/gone", ref=MARKUP + REVERSED)
-    admin(server, "holds/set", scope=scope, reason=MARKUP + LONG)
+    admin(server, "holds/set", scope=scope, reason=MARKUP + LONG[:200])
     new_key(server, "שלום/مرحبا")
     console.sign_in(server.operator)
     for view in "Tenants", "Usage", "Audit plan", "Log", "Erasure", "Keys":
@@ -308,7 +309,7 @@ def test_older_records_follow_without_a_gap(console, server):
     console.sign_in(server.operator).open("Log").fill(Scope="paged")
     console.press("Search")
     expect(console.rows()).to_have_count(50)
-    console.press("Search older records")
+    console.press("Look further back")
     shown = [re.search(r'"(\d+)"', row)[1] for row in console.rows().all_inner_texts()]
     assert shown == [str(number) for number in range(60, 0, -1)]
     console.fill(Contains='"17"')

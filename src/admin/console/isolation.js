@@ -6,6 +6,7 @@ import { badge, card, code, empty, small, table, time } from "./parts.js";
 // A verdict's tone, and what to do about it.
 const VERDICTS = {
   isolated: ["good"],
+  sampled: ["warn", "Engines behind the router may have gone unproven. Where you can, list them in urls."],
   pending: ["plain"],
   "no-cache": ["plain", "Nothing can leak, and nothing is reused. Turn on the engine's prefix caching."],
   waived: ["warn", "The route is served unproven. Remove proof: off from the model's settings."],

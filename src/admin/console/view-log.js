@@ -70,7 +70,7 @@ async function results(query) {
       !synced && notice("warn", "The log cannot be written, so the newest records may be missing."),
       card({ title: plural(shown, "record"), hint },
         shown ? recordTable(records) : empty("No record matches", "Names and text are compared exactly.")),
-      below && actionButton("Search older records", older));
+      below && actionButton("Look further back", older));
   }
   await add();
   return holder;

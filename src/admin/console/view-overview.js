@@ -2,6 +2,7 @@
 import { caller, read } from "./api.js";
 import { h } from "./dom.js";
 import { count, daysAgo, duration, percent, plural, reused, sentence, short } from "./format.js";
+import { fleetCard } from "./fleet.js";
 import { isolationCard, routesOf } from "./isolation.js";
 import { live } from "./live.js";
 import { card, code, notice, table, tiles } from "./parts.js";
@@ -16,6 +17,7 @@ function problemsOf(status, routes) {
   return [
     ["bad", "Not serving", status.problem],
     ["bad", "Audit log", status.log.problem],
+    ["bad", "Fleet", status.fleet?.problem],
     ["bad", "Key tree", status.keys.problem],
     ["bad", "Isolation", closed && `${plural(closed, "route")} closed; the cause is below`],
     ["bad", "Engines", down && `${plural(down, "replica")} down; the cause is below`],
@@ -62,6 +64,7 @@ async function drawNode() {
       ["Alerts", count(status.log.alerts_total), ["since the start · ", h("a", { href: "#alerts" }, "see them")]]),
     trafficCharts(trend),
     isolationCard(routes),
+    status.fleet && fleetCard(status.fleet),
     status.gateway.refusals.length > 0 && refusalCard(status.gateway.refusals),
   ];
 }
@@ -74,7 +77,7 @@ async function drawOrg() {
   return [
     banner(status.healthy ? ["good", "Serving", `kvseal ${status.version} is taking requests`]
       : ["bad", "Not serving", "an operator can see why"]),
-    tiles(["Projects", count(tenants.total), h("a", { href: "#tenants" }, "see them")], ...trafficTiles(trend)),
+    tiles(["Projects", count(tenants.projects_total), h("a", { href: "#tenants" }, "see them")], ...trafficTiles(trend)),
     trafficCharts(trend),
   ];
 }

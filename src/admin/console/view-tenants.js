@@ -1,4 +1,5 @@
 // The projects, with who shares a cache in each.
+import { showAdvice } from "./advice.js";
 import { caller, read } from "./api.js";
 import { fill, h } from "./dom.js";
 import { count, daysAgo, joinScope, percent, plural, reused, splitScope } from "./format.js";
@@ -9,7 +10,7 @@ import { go } from "./router.js";
 
 const IDLE = { requests: 0, prompt_tokens: 0, cached_tokens: 0 };
 
-export const reuseBadge = (reuse) => badge(reuse, ["project", "org"].includes(reuse) ? "warn" : "plain");
+const reuseBadge = (reuse) => badge(reuse, ["project", "org"].includes(reuse) ? "warn" : "plain");
 
 function showPolicy(project) {
   inform("Policy in force", async () => {
@@ -24,6 +25,7 @@ function showPolicy(project) {
 
 const actions = ({ scope }) => h("span", {},
   rowButton("Policy", `of ${scope}`, () => showPolicy(scope)),
+  rowButton("Advice", `for ${scope}`, () => showAdvice(scope)),
   rowButton("Keys", `of ${scope}`, () => go("keys", { scope })),
   rowButton("Usage", `of ${scope}`, () => go("usage", { scope })),
   rowButton("Log", `of ${scope}`, () => go("log", { scope })));
@@ -31,7 +33,7 @@ const actions = ({ scope }) => h("span", {},
 const projectTable = (projects) => table(projects, [
   ["Project", (row) => scope(row.scope), "name"],
   ["Reuse within", (row) => reuseBadge(row.reuse)],
-  ["Users, sessions", (row) => count(row.scopes), "number"],
+  ["Scopes", (row) => count(row.scopes), "number"],
   ["Cache keys", (row) => count(row.generations), "number"],
   ["Requests", (row) => count(row.usage.requests), "number"],
   ["Hit rate", (row) => gauge(percent(reused(row.usage)), reused(row.usage)), "number"],
@@ -39,11 +41,11 @@ const projectTable = (projects) => table(projects, [
 ], empty("No project matches"));
 
 async function load() {
-  const [{ projects, total }, { usage }] = await Promise.all([
+  const [{ projects, projects_total: total }, { usage }] = await Promise.all([
     read("tenants/list", {}), read("usage", { by: "project", from: daysAgo(29) })]);
   const used = new Map(usage.map((row) => [joinScope([row.org, row.project]), row]));
   for (const project of projects) project.usage = used.get(project.scope) ?? IDLE;
-  projects.sort((a, b) => b.usage.requests - a.usage.requests || a.scope.localeCompare(b.scope));
+  projects.sort((a, b) => b.usage.requests - a.usage.requests);
   if (!total) {
     const advice = caller.mayChange && h("a", { href: "#keys" }, "Create a key");
     return h("div.card", {}, empty("No projects yet", "A project appears with its first key or token. ", advice));
@@ -60,7 +62,7 @@ async function load() {
     filters(narrow, field("Find a project", find)),
     total > projects.length && notice("warn", `Only ${count(projects.length)} of ${count(total)} are listed.`),
     card({ title: `${plural(projects.length, "project")} in ${plural(orgs, "org")}`,
-      hint: "Busiest first, over the last 30 days" }, list),
+      hint: "Busiest first, over the last 30 days. Scopes are users and sessions." }, list),
   ];
 }
 
