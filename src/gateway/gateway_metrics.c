@@ -1,7 +1,6 @@
 /* The gateway's share of /metrics. Declared in gateway.h. Labels come only from the settings and
  * from literals, so no tenant can add a series or put a name into one. */
 #include "base/thread.h"
-#include "gateway/lane.h"
 #include "gateway/promoter.h"
 #include "gateway/recall.h"
 #include "gateway/totals.h"

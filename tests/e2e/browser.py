@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from harness.server import PATIENCE_S, wait_for
 
 CHROMIUM = os.environ.get("CHROMIUM", "/usr/lib/chromium/chromium-headless-shell")
-PATIENCE_MS = 8000
+PATIENCE_MS = PATIENCE_S * 1000
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -77,7 +77,7 @@ class Console:
         self.page.keyboard.press("Enter")
 
     def sign_in(self, key):
-        self.page.goto(self.url)
+        self.page.goto(f"{self.url}/console/")
         self.try_key(key)
         return self.await_view("Overview")
 
