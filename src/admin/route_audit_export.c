@@ -44,12 +44,12 @@ static kvs_status export_records(admin_call *call) {
     return KVS_OK;
 }
 
-#define FILTER_FIELDS \
-    {"scope", ADMIN_TEXT, false, "ORG[/PROJECT]; by default all that the caller may see"}, \
-    {"user", ADMIN_TEXT, false, "a pseudonym"}, \
-    {"kinds", ADMIN_TEXT, false, "kinds of record, separated by commas"}, \
-    {"not_before_ms", ADMIN_NUMBER, false, "the earliest time, in milliseconds since 1970"}, \
-    {"before_ms", ADMIN_NUMBER, false, "the first time that is too late"},
+#define FILTER_FIELDS                                                                              \
+    {"scope", ADMIN_TEXT, false, "ORG[/PROJECT]; by default all that the caller may see"},         \
+        {"user", ADMIN_TEXT, false, "a pseudonym"},                                                \
+        {"kinds", ADMIN_TEXT, false, "kinds of record, separated by commas"},                      \
+        {"not_before_ms", ADMIN_NUMBER, false, "the earliest time, in milliseconds since 1970"},   \
+        {"before_ms", ADMIN_NUMBER, false, "the first time that is too late"},
 
 static const admin_field export_fields[] = {
     {"from", ADMIN_NUMBER, false, "the first record; by default the oldest that is kept"},

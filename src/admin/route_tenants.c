@@ -1,8 +1,8 @@
 /* The admin route that lists projects. It names no user. */
 #include "admin/routes.h"
-#include "json/write.h"
 #include "keys/projects.h"
 #include "watch/plan.h"
+#include "json/write.h"
 
 enum { MOST_PROJECTS = 20000 };
 

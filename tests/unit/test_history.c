@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "admin/history.h"
-#include "json/tree.h"
 #include "support/test.h"
+#include "json/tree.h"
 
 enum { STEP_MS = 10000 };
 

@@ -45,8 +45,8 @@ function draw() {
   const within = input({ placeholder: "org/project" });
   const which = select([["", "All alerts"], ["held", "With a response in force"]], { onchange: () => list.reload() });
   const list = live(async () => {
-    const { alerts } = await read("alerts", { scope: within.value, limit: MOST, in_force: which.value && true });
-    const title = alerts.length === MOST ? `The latest ${MOST} alerts` : plural(alerts.length, "alert");
+    const { alerts, more } = await read("alerts", { scope: within.value, limit: MOST, in_force: which.value && true });
+    const title = more ? `The latest ${MOST} alerts` : plural(alerts.length, "alert");
     return card({ title, hint: "Newest first" }, table(alerts, [
       ["Latest (UTC)", (alert) => [time(alert.time), alert.count > 1 && small(`${count(alert.count)} times`)]],
       ["Kind", (alert) => badge(alert.kind, alert.org ? "bad" : "warn")],
