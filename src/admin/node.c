@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "admin/migrate.h"
 #include "admin/root_watch.h"
 #include "admin/sampler.h"
 #include "backup/restore.h"
@@ -32,6 +33,11 @@ erase_context node_erase_context(const node *n) {
 }
 
 kvs_status node_open(const settings *s, node **out) {
+    TRY(migrate_check_folder(s));
+    return node_open_unchecked(s, out);
+}
+
+kvs_status node_open_unchecked(const settings *s, node **out) {
     TRY(keyring_check_version(s->state));
     TRY(audit_check_version(s->state));
     OWNED(node) n = calloc(1, sizeof *n);
@@ -44,6 +50,7 @@ kvs_status node_open(const settings *s, node **out) {
     TRY(restore_finish(s->state));
     TRY(db_open_state(s, &n->db));
     TRY(audit_open(s->state, &n->log));
+    TRY(shipper_open(s, n->db, n->log, &n->shipper));
     TRY(policies_open(n->db, s, &n->policies));
     OWNED(policy_snapshot) held = NULL;
     const policy_snapshot *rules = policies_follow(n->policies, &held);
@@ -118,6 +125,7 @@ kvs_status node_start_serving(node *n, gateway *g) {
     n->gateway = g;
     n->started_ms = clock_ms();
     TRY(watch_start(n->db, n->log, n->settings, &n->watch));
+    TRY(shipper_start(n->shipper));
     TRY(open_store(n));
     TRY(sweeper_new(n->store, n->keyring, n->settings->state, &n->sweeper));
     TRY(sweeper_start(n->sweeper));
@@ -168,6 +176,7 @@ void node_free(node *n) {
     keyring_free(n->keyring);
     root_cells_free(n->root);
     policies_free(n->policies);
+    shipper_free(n->shipper);
     audit_free(n->log);
     db_free(n->db);
     settings_release(n->settings);

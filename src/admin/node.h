@@ -7,6 +7,7 @@
 #include "db/db.h"
 #include "engine/engine.h"
 #include "erase/erase.h"
+#include "fleet/shipper.h"
 #include "gateway/gateway.h"
 #include "identity/credentials.h"
 #include "identity/issuers.h"
@@ -21,6 +22,7 @@ typedef struct {
     const settings *settings;
     db *db;
     audit_log *log;
+    shipper *shipper; /* NULL on a single node */
     policies *policies;
     root_cells *root;
     keyring *keyring;
@@ -48,6 +50,8 @@ typedef struct {
 /* Opens the database, log, keyring and credentials. The caller holds the state's lock. Newer state
  * gives KVS_NEWER before anything is written. */
 KVS_MUST_USE kvs_status node_open(const settings *s, node **out);
+/* For `kvseal migrate`: without migrate_check_folder. */
+KVS_MUST_USE kvs_status node_open_unchecked(const settings *s, node **out);
 
 /* Opens the store, starts the engines and opens the gateway onto them. The node owns `g` from here
  * on, whatever the result. */

@@ -25,7 +25,8 @@ static kvs_status check_fixed(const settings *now, const settings *next) {
     } fixed[] = {
         {"listen", same_text(now->listen, next->listen)},
         {"admin.listen", same_text(now->admin.listen, next->admin.listen)},
-        {"state", same_text(now->state, next->state)},
+        {"state", same_text(now->state, next->state) && same_text(now->fleet.url, next->fleet.url)},
+        {"fleet", fleet_settings_equal(&now->fleet, &next->fleet)},
         {"root", root_settings_equal(&now->root, &next->root)},
         {"previous_root", root_settings_equal(&now->previous_root, &next->previous_root)},
         {"threads", now->threads == next->threads},

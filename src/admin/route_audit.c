@@ -3,6 +3,8 @@
 #include "audit/bookend.h"
 #include "audit/continuity.h"
 #include "audit/export.h"
+#include "fleet/shipped.h"
+#include "fleet/witness.h"
 #include "json/write.h"
 
 static kvs_status look_at_log(const node *n, log_snapshot *out) {
@@ -35,21 +37,52 @@ static kvs_status prove_consistency(admin_call *call) {
     return KVS_OK;
 }
 
+kvs_status route_audit_node(const admin_call *call, slice *name) {
+    *name = route_text(call, "node");
+    if (!json_object_get(call->input, "node"))
+        return KVS_OK;
+    if (!call->node->shipper)
+        return FAIL(KVS_INVALID,
+                    "this node is not in a fleet and has only its own log; name no node");
+    return name->len ? KVS_OK : shipped_unknown(*name);
+}
+
+/* What the database says is checked first, since it explains why shipping failed. */
+static kvs_status verify_fleet(admin_call *call, slice name, buf *witnessed) {
+    outcome shipped;
+    outcome_save(&shipped, shipper_flush(call->node->shipper));
+    jwrite_open(call->reply, "logs", '[');
+    TRY(witness_verify(call->node->db, name, witnessed, call->reply));
+    buf_u8(call->reply, ']');
+    return name.len ? KVS_OK : outcome_restore(&shipped);
+}
+
 static kvs_status verify_log(admin_call *call) {
+    slice name;
+    TRY(route_audit_node(call, &name));
     outcome synced;
     outcome_save(&synced, audit_sync(call->node->log));
     SCOPED(log_snapshot) log = {0};
+    SCOPED(buf) witnessed = {0};
     TRY_IN(look_at_log(call->node, &log), "the audit log does not verify");
-    TRY_IN(export_snapshot(&log, NULL), "the audit log does not verify");
+    TRY_IN(
+        export_snapshot(&log, call->node->shipper ? &(line_sink){witness_note, &witnessed} : NULL),
+        "the audit log does not verify");
     TRY_IN(outcome_restore(&synced), "the log on disk verifies, but lacks the newest records");
     jwrite_bool(call->reply, "valid", true);
     write_head(call->reply, &log.head);
     jwrite_u64(call->reply, "pruned", log.first);
-    return KVS_OK;
+    return call->node->shipper ? verify_fleet(call, name, &witnessed) : KVS_OK;
 }
 
 static kvs_status write_trust(admin_call *call) {
-    jwk_set_write(audit_keys(call->node->log), JWK_PUBLIC, call->reply);
+    const node *n = call->node;
+    SCOPED(jwk_set) all = {0};
+    if (n->shipper) {
+        TRY(shipper_publish(n->shipper, audit_keys(n->log)));
+        TRY(shipped_keys(n->db, (slice){0}, &all));
+    }
+    jwk_set_write(n->shipper ? &all : audit_keys(n->log), JWK_PUBLIC, call->reply);
     return KVS_OK;
 }
 
@@ -87,15 +120,20 @@ static const admin_field verify_returns[] = {
     {"origin", ADMIN_TEXT, true, "the log's name"},
     {"records", ADMIN_NUMBER, true, "how many the checkpoint signs"},
     {"pruned", ADMIN_NUMBER, true, "how many of those were pruned; the rest were checked"},
+    {"logs", ADMIN_LIST, false,
+     "in a fleet, the shipped logs, each with `node`, `origin`, `records`, `pruned` and the time "
+     "it was last `shipped`; the members above are of the node that answers"},
     {0},
 };
 
-const admin_route route_audit_verify = {"POST",
-                                        "/v1/audit/verify",
-                                        "Check the whole log",
-                                        .returns = verify_returns,
-                                        .roles = FOR_NODE_AUDITOR,
-                                        .handle = verify_log};
+const admin_route route_audit_verify = {
+    "POST",
+    "/v1/audit/verify",
+    "Check the whole log, and in a fleet every node's",
+    (const admin_field[]){{"node", ADMIN_TEXT, false, "in a fleet, only this node or origin"}, {0}},
+    .returns = verify_returns,
+    .roles = FOR_NODE_AUDITOR,
+    .handle = verify_log};
 
 const admin_route route_trust = {
     "GET",

@@ -2,6 +2,8 @@
 #include "admin/route_audit.h"
 #include "audit/page.h"
 #include "audit/search.h"
+#include "audit/writer.h"
+#include "fleet/shipped.h"
 #include "keys/pseudonym.h"
 #include "json/write.h"
 
@@ -27,6 +29,23 @@ static kvs_status read_filter(const admin_call *call, buf *names, entry_filter *
     return KVS_OK;
 }
 
+static bool is_this_node(const node *n, slice name) {
+    return slice_is(name, n->settings->fleet.node) ||
+           slice_is(name, writer_journal(audit_writer(n->log))->origin);
+}
+
+static kvs_status read_page(admin_call *call, const entry_filter *filter, page_cursor *at) {
+    const node *n = call->node;
+    line_sink sink = {add_line, call->reply};
+    slice name;
+    TRY(route_audit_node(call, &name));
+    if (!name.len)
+        return page_read(n->settings->state, audit_keys(n->log), filter, at, &sink);
+    if (is_this_node(n, name))
+        TRY(shipper_flush(n->shipper));
+    return shipped_page(n->db, name, filter, at, &sink);
+}
+
 static kvs_status export_records(admin_call *call) {
     SCOPED(buf) names = {0};
     entry_filter filter;
@@ -35,8 +54,7 @@ static kvs_status export_records(admin_call *call) {
     /* A log that cannot be written is still read, since that is when it is needed most. */
     bool synced = audit_sync(call->node->log) == KVS_OK;
     jwrite_open(call->reply, "lines", '[');
-    TRY(page_read(call->node->settings->state, audit_keys(call->node->log), &filter, &at,
-                  &(line_sink){add_line, call->reply}));
+    TRY(read_page(call, &filter, &at));
     buf_u8(call->reply, ']');
     jwrite_bool(call->reply, "synced", synced);
     jwrite_text(call->reply, "origin", at.origin);
@@ -53,6 +71,7 @@ static kvs_status export_records(admin_call *call) {
 
 static const admin_field export_fields[] = {
     {"from", ADMIN_NUMBER, false, "the first record; by default the oldest that is kept"},
+    {"node", ADMIN_TEXT, false, "in a fleet, a node or a log's origin; by default this node"},
     FILTER_FIELDS{0},
 };
 

@@ -11,6 +11,7 @@ static kvs_status rotate(admin_call *call) {
     jwk_set_write(&fresh, JWK_PUBLIC, &details);
     TRY_IN(route_log(call, "trust-rotate-request", &(scope_path){0}, &details),
            "nothing was rotated");
+    TRY_IN(shipper_publish(n->shipper, &fresh), "nothing was rotated");
     TRY_IN(signer_extend(n->settings->state, audit_keys(n->log), &fresh), "nothing was rotated");
     TRY_IN(route_log(call, "trust-rotate", &(scope_path){0}, &details),
            "the new keys are in use, but that is not logged");

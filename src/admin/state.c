@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "audit/signer.h"
 #include "base/diag.h"
 #include "db/db.h"
 
@@ -60,7 +61,8 @@ static void guard_process(void) {
 
 /* Whether changing the folder's mode can lock nobody out of something else. */
 static bool is_ours_alone(const state_folder *s) {
-    if (faccessat(s->folder, DB_FILE, F_OK, 0) == 0)
+    if (faccessat(s->folder, DB_FILE, F_OK, 0) == 0 ||
+        faccessat(s->folder, SIGNER_FILE, F_OK, 0) == 0)
         return true;
     OWNED(DIR) listing = opendir(s->path);
     if (!listing)

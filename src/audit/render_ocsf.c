@@ -26,6 +26,7 @@ static activity activity_of(const jnode *kind) {
         {"expiry", DELETE},          {"policy-change", DELETE}, {"key-revoke", DELETE},
         {"preamble-remove", DELETE}, {"keys-reset", DELETE},    {"log-prune", DELETE},
         {"hold-set", CREATE},        {"hold-release", DELETE},  {"trust-rotate", UPDATE},
+        {"log-retire", DELETE},
     };
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (jnode_is(kind, known[i].kind))

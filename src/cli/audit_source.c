@@ -8,7 +8,8 @@
 
 kvs_status audit_source_open(const invocation *in, audit_source *s) {
     TRY(link_open(in, &s->link));
-    s->state = in->remote.url ? NULL : link_settings(s->link)->state;
+    s->node = command_value(in, "node");
+    s->state = in->remote.url || s->node ? NULL : link_settings(s->link)->state;
     return KVS_OK;
 }
 
@@ -37,9 +38,12 @@ static kvs_status hold_back(void *held, slice line) {
     return buf_status(held);
 }
 
-static kvs_status write_query(const entry_filter *filter, uint64_t from, json_t **out) {
+static kvs_status write_query(const char *name, const entry_filter *filter, uint64_t from,
+                              json_t **out) {
     SCOPED(buf) json = {0};
     buf_u8(&json, '{');
+    if (name)
+        jwrite_text(&json, "node", name);
     if (from != PAGE_OLDEST)
         jwrite_u64(&json, "from", from);
     if (filter->org.len)
@@ -61,7 +65,7 @@ static kvs_status fetch_page(audit_source *s, const entry_filter *filter, page_c
                              buf *held) {
     OWNED(json_t) input = NULL;
     OWNED(json_t) reply = NULL;
-    TRY(write_query(filter, at->next, &input));
+    TRY(write_query(s->node, filter, at->next, &input));
     TRY(link_call(s->link, &route_audit_export, input, &reply));
     const json_t *page = json_object_get(reply, "lines"), *next = json_object_get(reply, "next");
     const json_t *end = next ? next : json_object_get(reply, "end");

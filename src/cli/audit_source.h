@@ -1,5 +1,5 @@
 /* Where the audit commands get the log from: the state folder, which they read without a lock
- * whether or not a server runs, or a server by --url. */
+ * whether or not a server runs, or else the admin routes. */
 #pragma once
 
 #include "audit/page.h"
@@ -9,7 +9,8 @@
 /* Zero-initialise it. */
 typedef struct {
     admin_link *link;
-    const char *state; /* NULL with --url */
+    const char *state; /* NULL with --url or --node */
+    const char *node;  /* in a fleet, whose shipped log; may be NULL */
     /* A log that cannot be written is still read, since that is when it is needed most, but the
      * command fails afterwards with this. */
     outcome synced;

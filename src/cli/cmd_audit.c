@@ -31,12 +31,19 @@ static kvs_status print_pruned(const json_t *reply) {
     json_int_t records = json_integer_value(json_object_get(reply, "records"));
     bool is_dry = json_is_true(json_object_get(reply, "dry_run"));
     if (!records)
-        output_line("Nothing to prune: only whole segments of %d records go, and never the newest.",
-                    FOLDER_SEGMENT_RECORDS);
+        output_line(
+            "Nothing to prune%s: only whole segments of %d records go, and never the newest.",
+            json_object_get(reply, "departed_logs") ? " in this node's log" : "",
+            FOLDER_SEGMENT_RECORDS);
     else
         output_line("%s %lld records; the log %s at record %lld.",
                     is_dry ? "Would prune" : "Pruned", records, is_dry ? "would begin" : "begins",
                     json_integer_value(json_object_get(reply, "first_kept")));
+    json_int_t departed = json_integer_value(json_object_get(reply, "departed_logs"));
+    if (departed)
+        output_line("%s the logs of departed nodes: %lld, with %lld records.",
+                    is_dry ? "Would prune" : "Pruned", departed,
+                    json_integer_value(json_object_get(reply, "departed_records")));
     return KVS_OK;
 }
 

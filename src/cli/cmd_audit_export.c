@@ -161,6 +161,11 @@ static kvs_status run(invocation *in) {
     TRY(audit_source_open(in, &s));
     if (j.as == AS_CSV)
         output_raw(SLICE(RENDER_CSV_HEADING));
+    bool running = true;
+    if (j.follows && s.node && !in->remote.url)
+        TRY(link_server_running(s.link, &running));
+    if (!running) /* it would hold the state for good, and keep a server from starting */
+        return FAIL(KVS_UNAVAILABLE, "--follow with --node needs a running server, or --url");
     if (j.follows)
         return follow(&s, &j);
     TRY(audit_source_sync(&s));
@@ -182,7 +187,7 @@ const command cmd_audit_export = {
     .max_arguments = 1,
     .summary = "Print the audit log as JSON Lines, ending with its signed checkpoint",
     .details =
-        "With a scope or any of these options there is no checkpoint, and the output cannot\n"
+        "With a scope or any option but --node there is no checkpoint, and the output cannot\n"
         "be verified. TIME is 2026-01-31, 2026-01-31T14:30 (UTC, or add +01:00), or 24h for\n"
         "that long ago.",
     .options = (const command_option[]){{"from", "TIME", "only records of this time or later"},
@@ -191,6 +196,8 @@ const command cmd_audit_export = {
                                         {"format", "NAME", "jsonl (the default), csv or ocsf"},
                                         {"start", "SEQ", "begin with the record of this number"},
                                         {"follow", NULL, "keep printing records as they come", 'f'},
+                                        {"node", "NAME",
+                                         "in a fleet, that node's log, or the log of that origin"},
                                         {0}},
     .run = run,
 };

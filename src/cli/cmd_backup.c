@@ -1,6 +1,7 @@
 /* `kvseal backup` and `kvseal restore`. */
 #include <inttypes.h>
 
+#include "admin/migrate.h"
 #include "admin/route_audit.h"
 #include "admin/state.h"
 #include "backup/backup.h"
@@ -11,12 +12,23 @@
 #include "json/tree.h"
 #include "json/write.h"
 
+static kvs_status require_single_node(const settings *s) {
+    if (settings_in_fleet(s))
+        return FAIL(KVS_INVALID,
+                    "a fleet's state and logs are in PostgreSQL; use pg_dump with "
+                    "--exclude-table-data='key_*', as \"Backups\" in docs/fleet.md describes. To "
+                    "bring a single node's backup in, restore it as a single node and then run "
+                    "`kvseal migrate`");
+    return migrate_check_folder(s);
+}
+
 static kvs_status run_backup(invocation *in) {
     const char *path = in->arguments[0];
     if (strcmp(path, "-") == 0)
         return FAIL_USAGE(in, "a backup holds private keys and goes to a file; give its name");
     OWNED(admin_link) l = NULL;
     TRY(link_open(in, &l));
+    TRY(require_single_node(link_settings(l)));
     bool running;
     TRY(link_server_running(l, &running));
     OWNED(json_t) synced = NULL;
@@ -93,6 +105,7 @@ static kvs_status run_restore(invocation *in) {
     TRY(read_choice(in, &choice));
     SCOPED(held_settings) s = NULL;
     TRY(settings_load(in->settings_path, &s));
+    TRY(require_single_node(s));
     SCOPED(state_folder) state = STATE_AT(s->state);
     TRY(state_prepare(&state));
     bool held, staged;

@@ -17,18 +17,18 @@ static kvs_status load_keys(admin_link *l, jwk_set *keys) {
     return signer_load(state, JWK_PUBLIC, keys);
 }
 
-static kvs_status run_remote(const invocation *in) {
+static kvs_status ask_for_keys(admin_link *l) {
     OWNED(json_t) reply = NULL;
-    TRY(link_call_once(in, &route_trust, NULL, &reply));
+    TRY(link_call(l, &route_trust, NULL, &reply));
     output_json(reply);
     return KVS_OK;
 }
 
 static kvs_status run(invocation *in) {
-    if (in->remote.url)
-        return run_remote(in);
     OWNED(admin_link) l = NULL;
     TRY(link_open(in, &l));
+    if (in->remote.url || settings_in_fleet(link_settings(l)))
+        return ask_for_keys(l);
     SCOPED(jwk_set) keys = {0};
     TRY(load_keys(l, &keys));
     SCOPED(buf) text = {0};

@@ -26,6 +26,7 @@ const command *const commands_all[] = {
     &cmd_cert_get,
     &cmd_backup,
     &cmd_restore,
+    &cmd_migrate,
     &cmd_rotate,
     &cmd_report,
     &cmd_trust,

@@ -17,4 +17,4 @@ extern const command cmd_trust, cmd_verify, cmd_audit_export, cmd_audit_verify;
 extern const command cmd_audit_checkpoint, cmd_audit_prune;
 extern const command cmd_policy_show, cmd_policy_set, cmd_policy_unset, cmd_usage;
 extern const command cmd_preamble_add, cmd_preamble_list, cmd_preamble_remove;
-extern const command cmd_rotate, cmd_backup, cmd_restore;
+extern const command cmd_rotate, cmd_backup, cmd_restore, cmd_migrate;

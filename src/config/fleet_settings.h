@@ -19,3 +19,5 @@ typedef struct {
     fleet_transport transport;
     uint64_t lease_ms, uncached_for_ms;
 } fleet_settings;
+
+bool fleet_settings_equal(const fleet_settings *a, const fleet_settings *b);

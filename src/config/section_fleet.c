@@ -69,3 +69,15 @@ kvs_status section_fleet_finish(const place *top, settings *s) {
     TRY(name_node(&node, &s->fleet));
     return postgres_url_read(&state, &s->fleet);
 }
+
+bool fleet_settings_equal(const fleet_settings *a, const fleet_settings *b) {
+    const char *const pairs[][2] = {{a->url, b->url},
+                                    {a->node, b->node},
+                                    {a->password.env, b->password.env},
+                                    {a->password.file, b->password.file}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (!slice_equal(slice_text(pairs[i][0]), slice_text(pairs[i][1])))
+            return false;
+    return a->transport == b->transport && a->lease_ms == b->lease_ms &&
+           a->uncached_for_ms == b->uncached_for_ms;
+}

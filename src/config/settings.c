@@ -68,3 +68,10 @@ kvs_status settings_load(const char *path, const settings **out) {
         return FAIL_ERRNO("cannot find the folder of %s", path);
     return settings_parse(path, folder, buf_slice(&text), out);
 }
+
+kvs_status settings_load_alone(const char *path, const settings **out) {
+    TRY(settings_load(path, out));
+    fleet_settings *fleet = &CONTAINER_OF(*out, snapshot, values)->values.fleet;
+    fleet->url = fleet->node = NULL;
+    return KVS_OK;
+}

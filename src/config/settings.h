@@ -156,6 +156,8 @@ static inline bool settings_in_fleet(const settings *s) {
 
 /* A refusal names the file, the line, the setting and the remedy. */
 KVS_MUST_USE kvs_status settings_load(const char *path, const settings **out);
+/* A fleet's settings as they would be with its folder as `state`, for `kvseal migrate`. */
+KVS_MUST_USE kvs_status settings_load_alone(const char *path, const settings **out);
 const settings *settings_retain(const settings *s);
 void settings_release(const settings *s);
 

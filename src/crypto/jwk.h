@@ -5,7 +5,7 @@
 
 #include "crypto/sign.h"
 
-enum { JWK_MAX_KEYS = 1024, JWK_MAX_SET_BYTES = 1 << 20 };
+enum { JWK_MAX_KEYS = 4096, JWK_MAX_SET_BYTES = 1 << 20 };
 
 typedef struct {
     char *kid;

@@ -213,8 +213,10 @@ kvs_status db_open_postgres(const fleet_settings *fleet, db **out) {
     TRY(run(d, &(query){"SELECT current_setting('fsync')::BOOL", .visit = query_take_integer,
                         .context = &syncs}));
     if (!syncs)
-        return FAIL(KVS_INVALID, "%s has fsync off, so a power cut could undo a revocation or an "
-                                 "erasure; turn it on", d->path);
+        return FAIL(KVS_INVALID,
+                    "%s has fsync off, so a power cut could undo a revocation or an "
+                    "erasure; turn it on",
+                    d->path);
     TRY(db_write(d, schema_migrate_shared, NULL));
     *out = TAKE(d);
     return KVS_OK;

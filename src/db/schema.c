@@ -68,6 +68,17 @@ static const char *const MIGRATIONS[] = {
     "ALTER TABLE usage_batch ADD COLUMN marked_ms INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE tidings (run BLOB NOT NULL, number INTEGER NOT NULL, told_ms INTEGER NOT NULL,"
     " body BLOB NOT NULL, PRIMARY KEY (run, number));",
+
+    "CREATE TABLE logs (origin BLOB PRIMARY KEY, node BLOB NOT NULL, begun_ms INTEGER NOT NULL,"
+    " seen_ms INTEGER NOT NULL, shipped_ms INTEGER NOT NULL,"
+    " first_kept INTEGER NOT NULL DEFAULT 0, records INTEGER NOT NULL DEFAULT 0,"
+    " checkpoint BLOB NOT NULL DEFAULT x'', retirement BLOB NOT NULL DEFAULT x'');"
+    "CREATE TABLE log_parts (origin BLOB NOT NULL, first_record INTEGER NOT NULL,"
+    " end_record INTEGER NOT NULL, opening BLOB NOT NULL, lines BLOB NOT NULL,"
+    " checkpoint BLOB NOT NULL, PRIMARY KEY (origin, end_record));"
+    "CREATE TABLE log_keys (origin BLOB NOT NULL, kid BLOB NOT NULL, jwk BLOB NOT NULL,"
+    " added_ms INTEGER NOT NULL, PRIMARY KEY (origin, kid));"
+    "CREATE TABLE transfers (id BLOB PRIMARY KEY, done_ms INTEGER NOT NULL);",
 };
 
 kvs_status schema_check(const char *path, uint64_t version) {

@@ -31,6 +31,14 @@ const char *about_written_time(dossier *d, slice time) {
     return dossier_take(d, &text);
 }
 
+static void about_fleet(const settings *s, dossier *d) {
+    if (settings_in_fleet(s))
+        DOSSIER_ADD(d, "other_nodes", "The fleet's other nodes", BASIS_UNKNOWN,
+                    .detail = "Policy, usage, holds and erasures are the whole fleet's. Settings, "
+                              "engines, proofs, tiers, alerts and the log are those of the node "
+                              "that signed this report; ask each node for its own.");
+}
+
 static void about_uncovered(dossier *d) {
     static const fact facts[] = {
         {"engine_memory", "An engine's live memory", BASIS_CONFIGURED, "not defended",
@@ -79,5 +87,6 @@ kvs_status inquiry_run(const inquiry *q, dossier *d) {
     about_audits(q, d);
     about_log(q, &head, d);
     about_uncovered(d);
+    about_fleet(policy_settings(q->policy), d);
     return dossier_status(d);
 }

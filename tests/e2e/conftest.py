@@ -1,13 +1,33 @@
 """Fixtures that give a test real servers, and fail it if one of them does not end cleanly."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import SHARED_DATA, TINY, BareLlama, Kvseal  # noqa: E402
+from harness import SHARED_DATA, TINY, BareLlama, Kvseal, Postgres  # noqa: E402
 from harness.server import LOG_TAIL  # noqa: E402
+from root_keepers import Vault  # noqa: E402
+
+ON_POSTGRES = os.environ.get("KVSEAL_TEST_DATABASE") == "postgres"
+
+
+def pytest_runtest_setup(item):
+    if ON_POSTGRES and item.get_closest_marker("single_node"):
+        pytest.skip("it is about a single node's files")
+
+
+@pytest.fixture(scope="session", autouse=ON_POSTGRES)
+def fleets_of_one():
+    """Each Kvseal keeps its state in a new PostgreSQL database, and its root in Vault."""
+    with Postgres().start() as postgres, Vault().start() as vault:
+        Kvseal.elsewhere = lambda server: {
+            "state": postgres.database(),
+            "root": vault.mount().settings(server),
+        }
+        yield
 
 
 @pytest.fixture

@@ -1,10 +1,7 @@
-/* The database: its files, versions and transactions. */
-#include <stdatomic.h>
+/* What only SQLite has: its files and their version. */
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/thread.h"
-#include "db/page_rows.h"
 #include "db/query.h"
 #include "support/keys_rig.h"
 
@@ -17,14 +14,9 @@ static int mode_of(const char *folder, const char *name) {
     return stat(path, &info) == 0 ? (int)(info.st_mode & 0777) : -1;
 }
 
-static kvs_status take_integer(void *out, const query_value *columns) {
-    *(uint64_t *)out = columns[0].integer;
-    return KVS_OK;
-}
-
 static uint64_t ask(db *d, const char *sql) {
     uint64_t answer = 0;
-    assert_ok(query_run(d, &(query){sql, .visit = take_integer, .context = &answer}));
+    assert_ok(query_run(d, &(query){sql, .visit = query_take_integer, .context = &answer}));
     return answer;
 }
 
@@ -76,46 +68,11 @@ static void another_file_is_refused_and_kept(void **state) {
     assert_unchanged(*state, DB_FILE, &text);
 }
 
-enum { WRITES = 200 };
-
-typedef struct {
-    db *db;
-    atomic_uint next, wrong;
-} crowd;
-
-static kvs_status put_and_fail_if_odd(db *d, void *context) {
-    uint32_t id = *(uint32_t *)context;
-    TRY(page_rows_put(d, id, SLICE("page")));
-    return id % 2 ? FAIL(KVS_DENIED, "odd") : KVS_OK;
-}
-
-static void *write_pages(void *context) {
-    crowd *c = context;
-    for (uint32_t id; (id = c->next++) < WRITES;)
-        c->wrong += db_write(c->db, put_and_fail_if_odd, &id) != (id % 2 ? KVS_DENIED : KVS_OK);
-    return NULL;
-}
-
-static void writers_that_share_a_commit_fail_alone(void **state) {
-    OWNED(db) d = NULL;
-    assert_ok(db_open(*state, &d));
-    crowd c = {d};
-    pthread_t threads[8];
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        assert_ok(thread_start(&threads[i], "writer", write_pages, &c));
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        pthread_join(threads[i], NULL);
-    assert_int_equal(c.wrong, 0);
-    assert_int_equal(ask(d, "SELECT count(*) FROM key_pages"), WRITES / 2);
-    assert_int_equal(ask(d, "SELECT count(*) FROM key_pages WHERE id % 2"), 0);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(it_is_private_and_fully_synced),
         IN_FOLDER(a_newer_one_is_left_untouched),
         IN_FOLDER(another_file_is_refused_and_kept),
-        IN_FOLDER(writers_that_share_a_commit_fail_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

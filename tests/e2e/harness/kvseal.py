@@ -3,9 +3,9 @@
 import json
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import openai
 import psutil
@@ -38,6 +38,9 @@ class Kvseal(Server):
     """Keyword arguments replace top-level settings; None removes one. `settings` may be changed
     at any time, and is written to kvseal.yaml by write_settings and by each start."""
 
+    # Given a new server, the settings that put it on another database than SQLite.
+    elsewhere: ClassVar[Callable[["Kvseal"], Settings] | None] = None
+
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self.state = self.folder / "state"
@@ -49,7 +52,10 @@ class Kvseal(Server):
                 {"type": "memory", "size": "256MiB"},
                 {"type": "disk", "path": "state/blocks", "size": "1GiB"},
             ],
-        } | settings
+        }
+        if Kvseal.elsewhere and "state" not in settings:
+            self.settings |= Kvseal.elsewhere(self)
+        self.settings |= settings
         self.write_settings()
 
     def write_settings(self) -> None:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Self
 
 import psutil
@@ -48,10 +49,15 @@ class Postgres(Server):
 
     def sql(self, url: str, statements: str) -> list[list[str]]:
         """The rows, as text. Bytes are written \\x and hex."""
-        psql = os.path.join(os.path.dirname(psutil.Process(self.pid).cmdline()[0]), "psql")
+        rows = self.client_program("psql", "-XqAt", "-F", "\t", "-v", "ON_ERROR_STOP=1", url, text=statements)
+        return [line.split("\t") for line in rows.splitlines()]
+
+    def client_program(self, name: str, *words: str, text: str = "") -> str:
+        """The output of psql or pg_dump, of the server's own version, given `text` as input."""
+        program = Path(psutil.Process(self.pid).cmdline()[0]).with_name(name)
         done = subprocess.run(
-            [psql, "-XqAt", "-F", "\t", "-v", "ON_ERROR_STOP=1", url],
-            input=statements,
+            [program, *words],
+            input=text,
             env=self.env,
             capture_output=True,
             text=True,
@@ -59,7 +65,7 @@ class Postgres(Server):
             check=False,
         )
         assert done.returncode == 0, done.stderr
-        return [line.split("\t") for line in done.stdout.splitlines()]
+        return done.stdout
 
     @contextmanager
     def stalled(self) -> Iterator[None]:
