@@ -1,4 +1,5 @@
 /* What only PostgreSQL has: its URL, shared starts, lost connections and paused writers. */
+#include <libpq-fe.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -141,6 +142,24 @@ static void a_paused_writer_is_thrown_out_and_commits_nothing(void **state) {
     assert_int_equal(ask(d, "SELECT sum(id) FROM key_pages WHERE id >= 10"), 11);
 }
 
+/* Without the message that ends a statement, the server does not count the session as idle. */
+static void so_is_one_that_paused_inside_a_statement(void **state) {
+    (void)state;
+    SCOPED(held_settings) s = test_postgres_settings("a", "/");
+    OWNED(db) d = test_postgres_open();
+    PGconn *paused = PQconnectdb(s->fleet.url);
+    assert_true(PQenterPipelineMode(paused));
+    assert_true(PQsendQueryParams(paused, "SELECT pg_advisory_xact_lock(1802924901, 24940)", 0,
+                                  NULL, NULL, NULL, NULL, 0));
+    assert_true(PQsendFlushRequest(paused));
+    PGresult *locked = PQgetResult(paused);
+    assert_int_equal(PQresultStatus(locked), PGRES_TUPLES_OK);
+    PQclear(locked);
+    assert_ok(db_write(d, put_page, &(uint32_t){12}));
+    assert_int_equal(ask(d, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), 0);
+    PQfinish(paused);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unsafe_urls_are_refused_without_being_repeated),
@@ -149,6 +168,7 @@ int main(void) {
         cmocka_unit_test(commits_outlast_a_crash_and_links_come_back),
         cmocka_unit_test(a_frozen_server_costs_one_deadline),
         cmocka_unit_test(a_paused_writer_is_thrown_out_and_commits_nothing),
+        cmocka_unit_test(so_is_one_that_paused_inside_a_statement),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
