@@ -1,8 +1,9 @@
 """Reuse, time to first token and secrets exposed under isolation, selective and open sharing.
 
-Times come from SmolLM2-135M. The secrets are probed on a replay with the tiny model, which has the
-same tokenizer and so the same hits. There is no classifier, deny-list or pattern of the operator's,
-and probing alerts are off: one would end the sharing, and hide what the checks let through.
+Reuse and secrets are counted on the tiny model, which has SmolLM2-135M's tokenizer and so its hits.
+The first half of the requests is then timed on SmolLM2-135M itself. There is no classifier,
+deny-list or pattern of the operator's, and probing alerts are off: one would end the sharing, and
+hide what the checks let through.
 """
 
 import sys
@@ -104,25 +105,25 @@ def reused(replies: list[Reply]) -> float:
     return sum(each.cached_tokens for each in replies) / sum(each.prompt_tokens for each in replies)
 
 
-def run(rounds: int, timed: Path = SMOL) -> Result:
+def run(rounds: int) -> Result:
     requests, secrets = generate(rounds * SECRETS_PER_ROUND)
     print("probing for the secrets", file=sys.stderr)
     with three_orgs(TINY) as orgs:
-        replies = replay(orgs, requests)
+        counted = replay(orgs, requests)
         exposed = probe(orgs, secrets)
-    if timed != TINY:
-        print("timing the requests", file=sys.stderr)
-        with three_orgs(timed) as orgs:
-            replies = replay(orgs, requests)
+    print("timing the requests", file=sys.stderr)
+    with three_orgs(SMOL) as orgs:
+        timed = replay(orgs, requests[: len(requests) // 2])
     return SharingResult(
-        f"Mean time to first token from a cold start on llama-server, {timed.name}: "
-        f"{len(requests)} requests of {len({each.user for each in requests})} users, "
-        f"{mean(each.prompt_tokens for each in replies[OPEN]):.0f} tokens on average, "
-        f"{len(secrets)} planted secrets",
+        f"Selective sharing on llama-server: {len(requests)} requests of "
+        f"{len({each.user for each in requests})} users, "
+        f"{mean(each.prompt_tokens for each in counted[OPEN]):.0f} tokens on average, with "
+        f"{len(secrets)} planted secrets. Mean time to first token of the first "
+        f"{len(timed[OPEN])}, from a cold start, on SmolLM2-135M",
         "ms",
-        {row: [mean(each.first_token_s for each in replies[row]) * 1000] for row in replies},
+        {row: [mean(each.first_token_s for each in timed[row]) * 1000] for row in timed},
         [Ratio(SELECTIVE, ISOLATED, at_most=TIME_TARGET), Ratio(OPEN, ISOLATED)],
-        reuse={row: reused(replies[row]) for row in replies},
+        reuse={row: reused(counted[row]) for row in counted},
         planted=dict(Counter(each.group for each in secrets)),
         exposed=exposed,
     )

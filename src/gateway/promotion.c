@@ -15,9 +15,7 @@ static kvs_status render(promotion_site *at, const promotion *work, engine_rende
     TRY(buf_status(&one));
     TRY(buf_status(&other));
     *out = (engine_rendering){slice_text(work->sent->org), &at->cancel};
-    TRY(render_common(at->engine, buf_slice(&one), buf_slice(&other), out));
-    out->tokens.len -= out->tokens.len % (out->block_tokens * sizeof(uint32_t));
-    return KVS_OK;
+    return render_common(at->engine, buf_slice(&one), buf_slice(&other), out);
 }
 
 /* It names no user: the prefix is several users' by now. */

@@ -26,6 +26,7 @@ static kvs_status pin_slot(keyring *k, slice name, pin *p) {
     p->is_public = true;
     p->generation = p->user = generation->id;
     p->org = org->id;
+    p->changes[0] = generation->change; /* so it dies if the commit drops the slot */
     p->tags[SCOPE_ORG] = slots_name(&k->slots, name).tag;
     pin_set_add(&k->pins, p);
     return KVS_OK;

@@ -12,6 +12,7 @@ from harness import TOOLS_TEMPLATE, document, logprob_gap, model, wait_for
 from promoting import BLOCK, Org, SharingKvseal, chat, fact, system
 
 TEXT = document("handbook", 200)
+WHOLE = 3 + 200  # with the template's tokens before a system prompt
 LINES = "\n".join(document(line, 20) for line in range(10))
 
 
@@ -33,8 +34,8 @@ def org(kvseal, request):
     return Org(kvseal, request.node.name[-60:])
 
 
-def is_whole(cached, words=200):
-    return cached == words // BLOCK * BLOCK
+def is_whole(cached):
+    return cached == WHOLE
 
 
 def test_a_prefix_of_three_users_is_warm_in_their_org_and_nowhere_else(kvseal, org):
@@ -75,7 +76,7 @@ def test_promotion_ends_before_the_line_of_a_secret(org):
     secrets = ["mail ann@example.com", "see CASE-17", "on PROJECT  blue-jay", r'{\"pwd\": \"abcd\"}']
     for number, secret in enumerate(secrets):
         head = f"{number} {document(secret, 70)}"
-        assert org.spread(system(f"{head}\n{secret}\n{TEXT}")) in (BLOCK, 2 * BLOCK), secret
+        assert BLOCK < org.spread(system(f"{head}\n{secret}\n{TEXT}")) <= 3 + 72, secret
 
 
 def test_one_sender_cannot_hide_the_first_half_of_the_others_secret(org):
@@ -84,7 +85,7 @@ def test_one_sender_cannot_hide_the_first_half_of_the_others_secret(org):
         org.send(system(half + rest), user)
     assert org.probe(system(f"{half} x")) == 0
     assert org.probe(system(f"{half} x")) == 0
-    assert org.probe(system(f"{half} x")) == BLOCK, "now three have sent it as no secret"
+    assert org.probe(system(f"{half} x")) > BLOCK, "now three have sent it as no secret"
 
 
 def test_tools_are_shared_unless_they_hold_a_secret(org):
@@ -93,9 +94,9 @@ def test_tools_are_shared_unless_they_hold_a_secret(org):
         function = {"name": "f", "description": description, "parameters": parameters}
         return [{"type": "function", "function": function}]
 
+    secret = tools(f"{LINES} sk-abcdefghijklmnopqrstuvwx")
+    assert org.spread(system(TEXT), tools=secret) == 0
     assert org.spread(system(TEXT), tools=tools(LINES)) > 400
-    secret = tools(f"zebra {LINES} sk-abcdefghijklmnopqrstuvwx")
-    assert org.spread(system(TEXT), tools=secret) <= BLOCK
 
 
 @pytest.mark.parametrize("scope", ["app/ann", "app/bystander", "app/ann/chat"])
@@ -254,4 +255,4 @@ def test_a_real_llama_server_gives_verdicts(judged, bare_llama):
         mock.real = judge, {"logit_bias": dict.fromkeys(tokens, 100)}
         cached = Org(kvseal, f"real-{verdict}").spread(system(TEXT), users=1)
         assert kvseal.metric("sharing_checks_total", result="failed") == failed
-        assert not verdict or cached == {"private": 0, "public": 192}[verdict]
+        assert not verdict or cached == {"private": 0, "public": WHOLE - WHOLE % BLOCK}[verdict]
