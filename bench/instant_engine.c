@@ -13,7 +13,8 @@
     "\"prompt_tokens_details\":{\"cached_tokens\":0}}"
 #define EVENT(reason, usage)                                                                       \
     "data: {" HEAD "\"object\":\"chat.completion.chunk\",\"choices\":[{\"index\":0,\"delta\":"     \
-    "{\"content\":\" word\"},\"logprobs\":null,\"finish_reason\":" reason ",\"token_ids\":null}]" usage "}\n\n"
+    "{\"content\":\" word\"},\"logprobs\":null,\"finish_reason\":" reason                          \
+    ",\"token_ids\":null}]" usage "}\n\n"
 
 static const char REPLY[] =
     "{" HEAD "\"object\":\"chat.completion\",\"choices\":[{\"index\":0,\"message\":{\"role\":"
@@ -44,7 +45,8 @@ static void on_tick(uv_timer_t *timer) {
     LIST_EACH(link, &streams) {
         stream *s = CONTAINER_OF(link, stream, link);
         if (--s->left) {
-            http_reply_write(s->exchange, s->counts ? SLICE(EVENT("null", USAGE)) : SLICE(EVENT("null", "")));
+            http_reply_write(s->exchange,
+                             s->counts ? SLICE(EVENT("null", USAGE)) : SLICE(EVENT("null", "")));
             continue;
         }
         http_reply_end(s->exchange, SLICE(EVENT("\"length\"", USAGE) "data: [DONE]\n\n"));
@@ -55,19 +57,22 @@ static void on_tick(uv_timer_t *timer) {
 /* Options follow the messages, so the end of a body holds them. */
 static void on_body(void *context, http_exchange *x) {
     (void)context;
-    const char *body = buf_cstr(&x->body), *tail = body + (x->body.len > 300 ? x->body.len - 300 : 0);
+    const char *body = buf_cstr(&x->body),
+               *tail = body + (x->body.len > 300 ? x->body.len - 300 : 0);
     const char *limit = strstr(tail, "\"max_tokens\":");
     if (slice_is(x->path, "/v1/models")) {
         http_reply(x, 200, "application/json", (slice){0}, SLICE("{\"data\":[{\"id\":\"load\"}]}"));
     } else if (!slice_is(x->path, "/v1/chat/completions")) {
-        http_reply(x, slice_is(x->path, "/health") ? 200 : 404, "application/json", (slice){0}, SLICE("{}"));
+        http_reply(x, slice_is(x->path, "/health") ? 200 : 404, "application/json", (slice){0},
+                   SLICE("{}"));
     } else if (!limit || !strstr(tail, "\"stream\":true")) {
         http_reply(x, 200, "application/json", (slice){0}, slice_text(REPLY));
     } else {
         stream *s = x->owner = malloc(sizeof *s);
         if (!s)
             abort();
-        *s = (stream){.exchange = x, .left = strtoul(strchr(limit, ':') + 1, NULL, 10),
+        *s = (stream){.exchange = x,
+                      .left = strtoul(strchr(limit, ':') + 1, NULL, 10),
                       .counts = strstr(tail, "continuous_usage_stats")};
         list_push(&streams, &s->link);
         http_reply_begin(x, 200, "text/event-stream", (slice){0});
@@ -92,10 +97,11 @@ static kvs_status start(void *context) {
     uv_timer_init(loop_uv(s->loop), &pace);
     uv_timer_start(&pace, on_tick, s->pace_ms, s->pace_ms);
     http_server *server;
-    return http_server_start(s->loop, s->fd,
-                             &(http_server_options){&handler, .max_body = 64 << 20, .max_connections = 60000,
-                                                    .client_timeout_ms = 60000, .idle_timeout_ms = 60000},
-                             &server);
+    return http_server_start(
+        s->loop, s->fd,
+        &(http_server_options){&handler, .max_body = 64 << 20, .max_connections = 60000,
+                               .client_timeout_ms = 60000, .idle_timeout_ms = 60000},
+        &server);
 }
 
 int main(int argc, char **argv) {

@@ -46,7 +46,8 @@ static void on_data(http_call *call, buf *received) {
 static void on_done(http_call *call, kvs_status status, buf *received) {
     sender *s = CONTAINER_OF(call, sender, call);
     if ((status != KVS_OK || call->status != 200) && !run.failed++)
-        fprintf(stderr, "status %d: %s\n", call->status, status == KVS_OK ? buf_cstr(received) : status_message());
+        fprintf(stderr, "status %d: %s\n", call->status,
+                status == KVS_OK ? buf_cstr(received) : status_message());
     on_data(call, received);
     run.micros[run.ended++] = clock_us() - s->sent_us;
     list_push(&run.idle, &s->idle);
@@ -59,10 +60,12 @@ static void send_one(sender *s) {
     static const http_call_events events = {on_data, on_done};
     char header[64], number[sizeof PLACEHOLDER];
     snprintf(header, sizeof header, "X-Kvseal-User: user-%" PRIu64 "\r\n", run.sent % run.users);
-    snprintf(number, sizeof number, "%08" PRIx32, (uint32_t)(run.started_us + run.sent++ * 2654435761U));
+    snprintf(number, sizeof number, "%08" PRIx32,
+             (uint32_t)(run.started_us + run.sent++ * 2654435761U));
     memcpy(run.number, number, strlen(PLACEHOLDER));
     s->sent_us = clock_us();
-    http_post post = {&run.to, "/v1/chat/completions", slice_text(header), {buf_slice(&run.body)}, 120000};
+    http_post post = {
+        &run.to, "/v1/chat/completions", slice_text(header), {buf_slice(&run.body)}, 120000};
     if (http_call_send(&s->call, &run.client, &post, &events) != KVS_OK) {
         fprintf(stderr, "%s\n", status_message());
         exit(1);
@@ -102,7 +105,8 @@ static kvs_status measure(char **argv) {
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         valid = valid && slice_to_u64(slice_text(argv[4 + i]), numbers[i]);
     TRY(file_read(argv[3], 64 << 20, &run.body));
-    if (!valid || !run.users || !run.requests || !(run.number = strstr(buf_cstr(&run.body), PLACEHOLDER)))
+    if (!valid || !run.users || !run.requests ||
+        !(run.number = strstr(buf_cstr(&run.body), PLACEHOLDER)))
         return FAIL(KVS_INVALID, "wrong usage; see the top of bench/load_client.c");
     run.to = (http_endpoint){http_endpoint_id(), .authority = "localhost", .api_key = argv[2]};
     *(struct sockaddr_in *)&run.to.address =
@@ -116,8 +120,8 @@ static kvs_status measure(char **argv) {
     TRY(loop_call(run.loop, start, senders));
     latch_wait(&run.done);
     qsort(run.micros, run.requests, sizeof *run.micros, compare);
-    printf("{\"failed\":%" PRIu64 ",\"events\":%" PRIu64 ",\"wall_us\":%" PRIu64 ",\"p50_us\":%" PRIu64
-           ",\"p99_us\":%" PRIu64 "}\n",
+    printf("{\"failed\":%" PRIu64 ",\"events\":%" PRIu64 ",\"wall_us\":%" PRIu64
+           ",\"p50_us\":%" PRIu64 ",\"p99_us\":%" PRIu64 "}\n",
            run.failed, run.events, clock_us() - run.started_us, run.micros[run.requests / 2],
            run.micros[run.requests * 99 / 100]);
     return KVS_OK;

@@ -13,7 +13,16 @@ from big.servers import Litellm
 from harness import ROOT, wait_for
 from harness.server import Server
 from measure import Ratio, Result, interleave
-from proxy_rig import InstantEngine, Load, Nginx, apply, chat_body, guarded_kvseal, resident_bytes, running
+from proxy_rig import (
+    InstantEngine,
+    Load,
+    Nginx,
+    apply,
+    chat_body,
+    guarded_kvseal,
+    resident_bytes,
+    running,
+)
 
 Trial = Callable[[int], Mapping[str, float]]
 Proxies = dict[str, tuple[Server, str]]
@@ -23,10 +32,10 @@ STREAMS = 2000
 
 
 @contextmanager
-def proxies() -> Iterator[Proxies]:
+def proxies(pace_ms: int = 20) -> Iterator[Proxies]:
     """Each with its key, and with every user known to it."""
     with InstantEngine() as engine, Nginx() as nginx, guarded_kvseal(engine) as kvseal:
-        nginx.start(engine.start())
+        nginx.start(engine.start(pace_ms))
         key = kvseal.start().key("acme/app")
         for server in (nginx, kvseal):
             apply(server, key, replace(SIZES["4 KB"], requests=2000))
@@ -69,14 +78,16 @@ def event_cost(name: str, server: Server, key: str, _round: int) -> dict[str, fl
 
 
 def stream_memory(name: str, _round: int) -> dict[str, float]:
-    """In a new process, which has no freed memory to reuse. Streams open over two seconds."""
-    with proxies() as all_:
+    """In a new process, which has no freed memory to reuse. Each stream has had an event."""
+    with proxies(pace_ms=500) as all_:
         server, key = all_[name]
         before = resident_bytes(server)
-        body = chat_body(4000, stream=True, max_tokens=200)
+        body = chat_body(4000, stream=True, max_tokens=12)
         with running(server, key, Load(body, STREAMS, STREAMS, rate=STREAMS // 2)):
-            wait_for(lambda: psutil.Process(all_["engine"][0].pid).num_fds() > STREAMS, "the streams")
-            time.sleep(0.5)
+            wait_for(
+                lambda: psutil.Process(all_["engine"][0].pid).num_fds() > STREAMS, "the streams"
+            )
+            time.sleep(1)
             grown = resident_bytes(server) - before
     return {f"{name}, bytes per stream": grown / STREAMS}
 
@@ -87,7 +98,9 @@ def run_streams(rounds: int) -> Result:
         samples = interleave(rounds, [partial(event_cost, name, *all_[name]) for name in names])
     samples |= interleave(min(rounds, 3), [partial(stream_memory, name) for name in names])
     targets = {"ns per event": 1.0, "bytes per stream": 0.5}
-    ratios = [Ratio(f"kvseal, {row}", f"nginx, {row}", at_most=most) for row, most in targets.items()]
+    ratios = [
+        Ratio(f"kvseal, {row}", f"nginx, {row}", at_most=most) for row, most in targets.items()
+    ]
     return Result("CPU per streamed event, and memory per open stream", "as named", samples, ratios)
 
 

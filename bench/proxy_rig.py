@@ -18,8 +18,6 @@ from harness import KVSEAL, Kvseal
 from harness.chat import WORDS
 from harness.server import Server
 
-EVENT_PACE_MS = 20
-
 NGINX_SETTINGS = """daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {{ worker_connections 16384; }}
 http {{
@@ -40,11 +38,11 @@ http {{
 
 
 class InstantEngine(Server):
-    def start(self) -> Self:
+    def start(self, pace_ms: int = 20) -> Self:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # every child inherits it
         program = KVSEAL.with_name("instant_engine")
-        self._spawn([str(program), f"127.0.0.1:{self.port}", str(EVENT_PACE_MS)])
+        self._spawn([str(program), f"127.0.0.1:{self.port}", str(pace_ms)])
         self.wait_until_ready()
         return self
 
@@ -82,7 +80,9 @@ def chat_body(size: int, **fields: object) -> bytes:
     """A conversation of about `size` bytes, in turns of up to 2 KB."""
     chance, turn = random.Random(size), min(size // 5, 2000)
     roles = ("user", "assistant")
-    turns = [{"role": roles[i % 2], "content": prose(chance, turn)} for i in range(size // turn | 1)]
+    turns = [
+        {"role": roles[i % 2], "content": prose(chance, turn)} for i in range(size // turn | 1)
+    ]
     turns[0]["content"] = f"######## {turns[0]['content']}"
     body = {"model": "load", "messages": turns, "temperature": 0.7, "max_tokens": 256} | fields
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
@@ -95,7 +95,9 @@ def family(server: Server) -> list[psutil.Process]:
 
 def cpu_seconds(server: Server) -> float:
     """Of every thread, in the kernel too, by the scheduler's count of nanoseconds."""
-    files = (each for one in family(server) for each in Path(f"/proc/{one.pid}/task").glob("*/schedstat"))
+    files = (
+        each for one in family(server) for each in Path(f"/proc/{one.pid}/task").glob("*/schedstat")
+    )
     return sum(int(each.read_text().split()[0]) for each in files) / 1e9
 
 

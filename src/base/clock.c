@@ -1,5 +1,6 @@
 #include "base/clock.h"
 
+#include <stdio.h>
 #include <time.h>
 
 static uint64_t read_us(clockid_t which) {
@@ -21,9 +22,19 @@ uint64_t clock_wall_ms(void) {
 }
 
 void clock_format(buf *out, uint64_t wall_ms) {
+    /* The log asks for the same second over and over. */
+    static _Thread_local time_t known = -1;
+    static _Thread_local char text[80];
     time_t seconds = (time_t)(wall_ms / 1000);
     struct tm t = {0};
-    gmtime_r(&seconds, &t);
-    buf_printf(out, "%04d-%02d-%02dT%02d:%02d:%02d.%03uZ", t.tm_year + 1900, t.tm_mon + 1,
-               t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, (unsigned)(wall_ms % 1000));
+    if (seconds != known) {
+        gmtime_r(&seconds, &t);
+        (void)snprintf(text, sizeof text, "%04d-%02d-%02dT%02d:%02d:%02d.", t.tm_year + 1900,
+                       t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec);
+        known = seconds;
+    }
+    buf_text(out, text);
+    for (uint64_t unit = 100; unit; unit /= 10)
+        buf_u8(out, (uint8_t)('0' + wall_ms / unit % 10));
+    buf_u8(out, 'Z');
 }

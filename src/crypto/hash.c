@@ -36,8 +36,11 @@ digest hash_of(slice bytes) {
 /* RFC 2104, section 2. */
 static void absorb_key(hasher *h, slice secret, uint8_t pad) {
     uint8_t block[SHA256_CBLOCK];
+    memset(block, 0, sizeof block);
+    if (secret.len)
+        memcpy(block, secret.ptr, secret.len);
     for (size_t i = 0; i < sizeof block; i++)
-        block[i] = (uint8_t)((i < secret.len ? secret.ptr[i] : 0) ^ pad);
+        block[i] ^= pad;
     hash_start(h);
     hash_add(h, SLICE_OF(block));
     explicit_bzero(block, sizeof block);

@@ -21,6 +21,17 @@ void random_fill(span out) {
     }
 }
 
+void random_fill_public(span out) {
+    static _Thread_local uint8_t drawn[1024];
+    static _Thread_local size_t left;
+    if (left < out.len) {
+        random_fill(SPAN_OF(drawn));
+        left = sizeof drawn;
+    }
+    left -= out.len;
+    memcpy(out.ptr, drawn + left, out.len);
+}
+
 uint64_t random_below(uint64_t bound) {
     uint64_t value;
     do

@@ -166,6 +166,12 @@ static void on_data(stream *s, slice input) {
         loop_post(c->server->loop, &c->resume);
 }
 
+static span room(stream *s) {
+    connection *c = CONTAINER_OF(s, connection, stream);
+    bool reading = c->state == READING_BODY && !c->ahead.len;
+    return reading ? http_parser_room(&c->parser, &c->exchange.body) : (span){0};
+}
+
 static void resume(job *j) {
     connection *c = CONTAINER_OF(j, connection, resume);
     SCOPED(buf) input = c->ahead;
@@ -208,7 +214,7 @@ static void on_closed(stream *s) {
 }
 
 void connection_accept(http_server *s, bool too_many) {
-    static const stream_events events = {on_data, on_ended, on_drained, on_closed};
+    static const stream_events events = {on_data, on_ended, on_drained, on_closed, room};
     connection *c = calloc(1, sizeof *c);
     if (!c) /* libuv stops listening until a connection is accepted, so there is no way on */
         abort();

@@ -1,8 +1,13 @@
 #include "http/parser.h"
 
+#include <sys/param.h>
+
 typedef struct {
     slice name, value;
 } field;
+
+/* A connection keeps this much for its next head. A body is given this much room ahead. */
+enum { KEPT_BYTES = 2048, BODY_AHEAD = 256 << 10 };
 
 static http_parser *parser_of(llhttp_t *llhttp) {
     return CONTAINER_OF(llhttp, http_parser, llhttp);
@@ -44,7 +49,10 @@ static int on_head(llhttp_t *llhttp) {
 
 static int on_body(llhttp_t *llhttp, const char *at, size_t length) {
     http_parser *p = parser_of(llhttp);
-    buf_add(p->body, slice_make(at, length));
+    if ((uintptr_t)at == (uintptr_t)p->body->ptr + p->body->len)
+        p->body->len += length; /* it was read in place */
+    else
+        buf_add(p->body, slice_make(at, length));
     return p->body->failed ? -1 : 0;
 }
 
@@ -67,8 +75,11 @@ void http_parser_start(http_parser *p, llhttp_type_t type) {
         .on_body = on_body,
         .on_message_complete = on_end,
     };
-    http_parser_cleanup(p);
-    *p = (http_parser){0};
+    if (p->head.cap + p->fields.cap > KEPT_BYTES)
+        http_parser_cleanup(p);
+    *p = (http_parser){.head = p->head, .fields = p->fields};
+    buf_clear(&p->head);
+    buf_clear(&p->fields);
     llhttp_init(&p->llhttp, type, &callbacks);
 }
 
@@ -149,6 +160,14 @@ kvs_status http_parser_feed(http_parser *p, slice *input, buf *body, http_step *
     if (p->complete)
         *step = HTTP_GOT_END;
     return KVS_OK;
+}
+
+span http_parser_room(http_parser *p, buf *body) {
+    if (!p->in_body || p->complete || !(p->llhttp.flags & F_CONTENT_LENGTH))
+        return (span){0};
+    size_t length = MIN(p->llhttp.content_length, BODY_AHEAD);
+    uint8_t *room = buf_reserve(body, length);
+    return (span){room, room ? length : 0};
 }
 
 bool http_parser_ends_at_close(http_parser *p) {

@@ -32,3 +32,7 @@ bool http_parser_ends_at_close(http_parser *p);
 
 /* The `index`th header of that lower-case name; ptr is NULL if there is none. */
 slice http_parser_header(const http_parser *p, const char *name, size_t index);
+
+/* Where the next bytes of a body of known length belong, so that they can be read there and fed
+ * without a copy. Empty at other times. */
+span http_parser_room(http_parser *p, buf *body);

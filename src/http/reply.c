@@ -1,6 +1,4 @@
 /* Writes replies. Declared in server.h. */
-#include <stdio.h>
-
 #include "http/connection.h"
 
 /* Past this much unsent output, the writer is asked to wait. */
@@ -105,10 +103,12 @@ void http_reply_begin(http_exchange *x, int status, const char *content_type, sl
 }
 
 static void send_data(connection *c, slice data, bool last) {
-    char size[24] = "";
+    char size[24] = "", *end = size + sizeof size, *at = memcpy(end - 2, "\r\n", 2);
     slice pieces[] = {{0}, data, {0}, {0}};
     if (c->chunked && data.len) {
-        pieces[0] = slice_make(size, (size_t)snprintf(size, sizeof size, "%zx\r\n", data.len));
+        for (size_t left = data.len; left; left /= 16)
+            *--at = "0123456789abcdef"[left % 16];
+        pieces[0] = slice_make(at, (size_t)(end - at));
         pieces[2] = SLICE("\r\n");
     }
     if (c->chunked && last)

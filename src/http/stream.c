@@ -1,5 +1,6 @@
 #include "http/stream.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/un.h>
 
@@ -112,16 +113,32 @@ static void queue_rest(stream *s, const slice *pieces, size_t count, size_t sent
     }
 }
 
-static void write_wire(stream *s, const slice *pieces, size_t count) {
-    uv_buf_t buffers[STREAM_MAX_PIECES];
-    size_t total = 0;
+/* As uv_try_write, but by the socket's own calls, which skip the file layer. */
+static int try_send(stream *s, const slice *pieces, size_t count, size_t total) {
+    uv_os_fd_t fd;
+    if (!s->connected || stream_queued(s) || uv_fileno(&s->io.handle, &fd))
+        return UV_EAGAIN;
+    uint8_t room[1024];
+    buf joined = BUF_ON(room);
+    struct iovec parts[STREAM_MAX_PIECES];
     for (size_t i = 0; i < count; i++) {
-        buffers[i] = (uv_buf_t){(char *)pieces[i].ptr, pieces[i].len};
-        total += pieces[i].len;
+        parts[i] = (struct iovec){(void *)pieces[i].ptr, pieces[i].len};
+        if (total <= sizeof room)
+            buf_add(&joined, pieces[i]);
     }
+    ssize_t sent = joined.len ? send(fd, room, total, MSG_NOSIGNAL)
+                              : sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
+                                        MSG_NOSIGNAL);
+    return sent >= 0 ? (int)sent : errno == EINTR || errno == ENOBUFS ? UV_EAGAIN : -errno;
+}
+
+static void write_wire(stream *s, const slice *pieces, size_t count) {
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += pieces[i].len;
     if (!total || s->error || s->closing)
         return;
-    int result = uv_try_write(&s->io.stream, buffers, (unsigned)count);
+    int result = try_send(s, pieces, count, total);
     size_t sent = result > 0 ? (size_t)result : 0;
     if (result < 0 && result != UV_EAGAIN)
         fail_later(s, result);
@@ -159,7 +176,10 @@ bool stream_reached_peer(const stream *s) {
 
 static void lend_buffer(uv_handle_t *handle, size_t wanted, uv_buf_t *out) {
     (void)wanted;
-    span buffer = loop_read_buffer(CONTAINER_OF(handle, stream, io)->loop);
+    stream *s = CONTAINER_OF(handle, stream, io);
+    span buffer = s->events->room && !s->tls && !s->ended ? s->events->room(s) : (span){0};
+    if (!buffer.len)
+        buffer = loop_read_buffer(s->loop);
     *out = (uv_buf_t){(char *)buffer.ptr, buffer.len};
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     void (*drained)(stream *s);
     /* The last event, after stream_close: the owner may be freed. */
     void (*closed)(stream *s);
+    span (*room)(stream *s); /* optional: where the next bytes should be read to, if anywhere */
 } stream_events;
 
 struct stream {

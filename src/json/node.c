@@ -47,7 +47,7 @@ bool jnode_is(const jnode *node, const char *text) {
 const jnode *jnode_get(const jnode *object, const char *key) {
     slice wanted = slice_text(key);
     JNODE_EACH_KEY(candidate, object)
-        if (equals(candidate, wanted))
+        if ((candidate->escaped || candidate->len == wanted.len + 2) && equals(candidate, wanted))
             return candidate + 1;
     return NULL;
 }

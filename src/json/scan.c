@@ -1,12 +1,10 @@
 #include "json/scan.h"
 
 #include <stdlib.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
 #include "base/text.h"
 #include "json/escape.h"
+#include "json/skip.h"
 
 /* Up to this many keys are compared pair by pair; more are sorted. */
 enum { FEW_KEYS = 24 };
@@ -61,30 +59,13 @@ static kvs_status add_node(scanner *s, jkind kind, const uint8_t *from, unsigned
     return KVS_OK;
 }
 
-/* Skips to the next quote, backslash, control character or byte above ASCII. */
-static const uint8_t *skip_plain(const uint8_t *at, const uint8_t *end) {
-#ifdef __SSE2__
-    for (; end - at >= 16; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const void *)at);
-        __m128i special = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')),
-                                       _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-        /* The comparison is signed, so bytes above ASCII count as less than a space. */
-        special = _mm_or_si128(special, _mm_cmplt_epi8(bytes, _mm_set1_epi8(' ')));
-        unsigned found = (unsigned)_mm_movemask_epi8(special);
-        if (found)
-            return at + __builtin_ctz(found);
-    }
-#endif
-    while (at < end && *at >= ' ' && *at < 0x80 && *at != '"' && *at != '\\')
-        at++;
-    return at;
-}
-
 static kvs_status scan_string(scanner *s) {
     const uint8_t *from = s->at++;
     unsigned escapes = 0;
     for (;;) {
-        s->at = skip_plain(s->at, s->end);
+        bool passed_escape = false;
+        s->at = skip_text(s->at, s->end, &passed_escape);
+        escapes |= passed_escape ? SHORT_ESCAPE : 0;
         if (eat(s, '"'))
             return add_node(s, J_STRING, from, escapes);
         int c = peek(s);

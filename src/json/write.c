@@ -9,14 +9,20 @@
 #include "base/text.h"
 
 void jwrite_key(buf *out, const char *key) {
-    uint8_t last = out->len ? out->ptr[out->len - 1] : '{';
-    if (last != '{' && last != '[' && last != ':' && last != ' ' && last != '\n')
-        buf_u8(out, ',');
-    if (!key)
+    size_t length = key ? strlen(key) : 0;
+    uint8_t *at = buf_reserve(out, length + 4);
+    if (!at)
         return;
-    buf_u8(out, '"');
-    buf_text(out, key);
-    buf_add(out, SLICE("\":"));
+    uint8_t last = out->len ? at[-1] : '{';
+    if (last != '{' && last != '[' && last != ':' && last != ' ' && last != '\n')
+        *at++ = ',';
+    if (key) {
+        *at++ = '"';
+        at = mempcpy(at, key, length);
+        *at++ = '"';
+        *at++ = ':';
+    }
+    out->len = (size_t)(at - out->ptr);
 }
 
 void jwrite_open(buf *out, const char *key, char bracket) {

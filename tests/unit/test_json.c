@@ -105,6 +105,31 @@ static void a_bad_string_is_refused_wherever_the_fault_lies(void **state) {
     }
 }
 
+/* Escapes, quotes and faults at every offset of the blocks in which long strings are scanned. */
+static void long_strings_are_read_as_jansson_reads_them(void **state) {
+    (void)state;
+    static const char *const pieces[] = {"\\n",      "\\\"",    "\\\\", "n",  "\\t",
+                                         "\xc3\xa9", "\\u0041", "\\",   "\"", "\n"};
+    uint64_t seed = 1;
+    SCOPED(jdoc) doc = {0};
+    SCOPED(buf) text = {0};
+    SCOPED(buf) scratch = {0};
+    for (int round = 0; round < 20000; round++) {
+        buf_clear(&text);
+        buf_u8(&text, '"');
+        for (uint64_t runs = test_random(&seed) % 8; runs--;) {
+            for (uint64_t plain = test_random(&seed) % 2 * (test_random(&seed) % 90); plain--;)
+                buf_u8(&text, 'x');
+            buf_text(&text, pieces[test_random(&seed) % COUNT_OF(pieces)]);
+        }
+        buf_printf(&text, "\"%*s", round % 80, "");
+        json_auto_t *theirs = json_loadb((const char *)text.ptr, text.len, JSON_DECODE_ANY, NULL);
+        assert_int_equal(jdoc_scan(&doc, buf_slice(&text)) == KVS_OK, theirs != NULL);
+        if (theirs)
+            assert_slice(jnode_string(doc.root, &scratch), json_string_value(theirs));
+    }
+}
+
 static void values_are_found_and_unescaped(void **state) {
     (void)state;
     SCOPED(jdoc) doc = {0};
@@ -170,6 +195,7 @@ int main(void) {
         cmocka_unit_test(nesting_stops_at_128),
         cmocka_unit_test(the_number_of_values_is_capped),
         cmocka_unit_test(a_bad_string_is_refused_wherever_the_fault_lies),
+        cmocka_unit_test(long_strings_are_read_as_jansson_reads_them),
         cmocka_unit_test(values_are_found_and_unescaped),
         cmocka_unit_test(numbers_convert_only_when_they_fit),
         cmocka_unit_test(the_writer_places_commas),

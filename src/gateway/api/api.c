@@ -29,7 +29,7 @@ void conversion_start(conversion *c, const api *a, const model_settings *model, 
     *c = (conversion){.api = a, .model = model, .pin = p, .created = clock_wall_ms() / 1000};
     c->tokens = (token_counts){TOKENS_UNKNOWN, TOKENS_UNKNOWN, TOKENS_UNKNOWN};
     uint8_t id[REQUEST_ID_LENGTH / 2];
-    random_fill(SPAN_OF(id));
+    random_fill_public(SPAN_OF(id));
     encode_hex(&BUF_ON(c->id), SLICE_OF(id));
 }
 
