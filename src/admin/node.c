@@ -3,11 +3,13 @@
 #include <stdlib.h>
 
 #include "admin/migrate.h"
+#include "admin/node_fleet.h"
 #include "admin/root_watch.h"
 #include "admin/sampler.h"
 #include "backup/restore.h"
 #include "base/clock.h"
 #include "db/postgres.h"
+#include "erase/crew.h"
 #include "gateway/project_proof.h"
 #include "sharing/commons.h"
 #include "store/sweeper.h"
@@ -28,6 +30,8 @@ erase_context node_erase_context(const node *n) {
                            .policies = n->policies,
                            .forget = node_forget,
                            .forgetter = n,
+                           .fleet = n->fleet,
+                           .crew = n->crew,
                            .engines = n->roster.engines,
                            .engine_count = n->roster.count};
 }
@@ -51,6 +55,8 @@ kvs_status node_open_unchecked(const settings *s, node **out) {
     TRY(db_open_state(s, &n->db));
     TRY(audit_open(s->state, &n->log));
     TRY(shipper_open(s, n->db, n->log, &n->shipper));
+    if (db_is_shared(n->db))
+        TRY(fleet_open(s, n->db, &n->fleet));
     TRY(policies_open(n->db, s, &n->policies));
     OWNED(policy_snapshot) held = NULL;
     const policy_snapshot *rules = policies_follow(n->policies, &held);
@@ -59,6 +65,7 @@ kvs_status node_open_unchecked(const settings *s, node **out) {
                                .db = n->db,
                                .cache = s->cache,
                                .rules = policy_keyring_rules(rules),
+                               .fleet = fleet_keyring_hooks(n->fleet),
                                .on_event = erase_log_event,
                                .context = n->log};
     TRY(keyring_open(&options, &n->keyring));
@@ -99,6 +106,7 @@ kvs_status node_commit(node *n, const settings *s) {
     TRY(gateway_configure(n->gateway, s, n->roster.lineup, s->model_count));
     roster_commit(&n->roster);
     issuers_commit(n->issuers);
+    fleet_configure(n->fleet, s);
     watch_configure(n->watch, s);
     commons_commit(n->commons);
     const settings *before = n->settings;
@@ -141,8 +149,9 @@ kvs_status node_start_serving(node *n, gateway *g) {
                                      .accounts = n->accounts, .meter = n->meter, .reach = n->reach,
                                      .erase = erase_for_tenant, .eraser = n, .watch = n->watch,
                                      .commons = n->commons, .preambles = n->preambles,
-                                     .store = n->store});
+                                     .store = n->store, .fleet = n->fleet});
     TRY(node_prepare(n, n->settings));
+    TRY(node_join_fleet(n));
     TRY(node_commit(n, n->settings));
     TRY(auditor_start(
         &(auditor_parts){n->keyring, n->db, n->log, n->policies, n->watch, project_proof_run, g},
@@ -159,10 +168,12 @@ void node_free(node *n) {
     auditor_free(n->auditor);
     offload_hub_hurry(n->offload);
     gateway_close(n->gateway);
+    crew_stop(n->crew);
     watch_stop(n->watch);
     meter_free(n->meter);
     accounts_free(n->accounts);
     roster_cleanup(&n->roster);
+    fleet_leave(n->fleet);
     gateway_free(n->gateway);
     reach_free(n->reach);
     commons_free(n->commons);
@@ -174,6 +185,8 @@ void node_free(node *n) {
     catalog_free(n->preambles);
     credentials_free(n->credentials);
     keyring_free(n->keyring);
+    crew_free(n->crew);
+    fleet_free(n->fleet);
     root_cells_free(n->root);
     policies_free(n->policies);
     shipper_free(n->shipper);

@@ -84,12 +84,17 @@ static kvs_status check_role(const admin_route *route, const admin_caller *who) 
 
 static kvs_status run_checked(const admin_route *route, admin_call *call, slice body) {
     TRY(check_role(route, call->caller));
+    /* The caller's key may have been revoked since, so it gets no more than status and metrics. */
+    if (opaque_id_is_set(&call->caller->id) && strcmp(route->method, "GET") != 0)
+        TRY(fleet_admits(call->node->fleet));
     OWNED(json_t) input = NULL;
     TRY(read_input(route, body, &input));
     call->input = input;
     pthread_rwlock_rdlock(&call->node->lock);
     kvs_status status = route->handle(call);
     pthread_rwlock_unlock(&call->node->lock);
+    if (status == KVS_OK && route->spreads)
+        TRY_IN(fleet_spread(call->node->fleet), "it is done, but other nodes may not have it yet");
     return status;
 }
 

@@ -59,6 +59,7 @@ typedef struct {
     const admin_field *fields;  /* ends with {0}; may be NULL */
     const admin_field *returns; /* the same for the reply, for the OpenAPI document */
     bool needs_server;
+    bool spreads;   /* in a fleet it returns once every node has applied its changes */
     unsigned roles; /* FOR_*; the handler must keep what it shows and does within caller->reach */
     /* NULL for JSON. Otherwise `reply` starts empty, and is sent as it is with this type. */
     const char *content_type;

@@ -132,6 +132,7 @@ static kvs_status write_metrics(admin_call *call) {
     gateway_write_metrics(call->node->gateway, out);
     auditor_write_metrics(call->node->auditor, out);
     watch_write_metrics(call->node->watch, out);
+    fleet_write_metrics(call->node->fleet, out);
     write_replicas(out, json_object_get(status, "models"));
     write_routes(out, json_object_get(status, "models"));
     for (size_t i = 0; i < COUNT_OF(tier_families); i++)

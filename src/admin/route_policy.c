@@ -149,6 +149,7 @@ const admin_route route_policy_set = {
     "Set rules of an org or a project",
     (const admin_field[]){{"scope", ADMIN_TEXT, true, "ORG[/PROJECT]"}, RULES(RULE_FIELD){0}},
     .roles = FOR_ORG_ADMIN,
+    .spreads = true,
     .handle = set};
 
 const admin_route route_policy_unset = {
@@ -159,4 +160,5 @@ const admin_route route_policy_unset = {
                           {"rules", ADMIN_TEXT, true, "their names, separated by commas"},
                           {0}},
     .roles = FOR_ORG_ADMIN,
+    .spreads = true,
     .handle = unset};

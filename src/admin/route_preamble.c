@@ -163,6 +163,7 @@ const admin_route route_preamble_add = {
                           {"models", ADMIN_LIST, false, "its state on each, if a server runs"},
                           {0}},
     .roles = FOR_ORG_ADMIN,
+    .spreads = true,
     .handle = add};
 
 const admin_route route_preamble_list = {
@@ -182,4 +183,5 @@ const admin_route route_preamble_remove = {
     (const admin_field[]){
         {"id", ADMIN_TEXT, true, "of the preamble"}, {"removed", ADMIN_FLAG, true, "true"}, {0}},
     .roles = FOR_ORG_ADMIN,
+    .spreads = true,
     .handle = remove_preamble};

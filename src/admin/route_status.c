@@ -30,6 +30,10 @@ static kvs_status describe(admin_call *call) {
     store_describe(n->store, out);
     jwrite_key(out, "keys");
     keyring_describe(n->keyring, out);
+    if (n->fleet) {
+        jwrite_key(out, "fleet");
+        fleet_describe(n->fleet, out);
+    }
     jwrite_key(out, "issuers");
     issuers_describe(n->issuers, out);
     jwrite_key(out, "log");
@@ -46,6 +50,7 @@ static const admin_field returns[] = {
     {"models", ADMIN_LIST, false, "each with its replicas and their proofs"},
     {"tiers", ADMIN_LIST, false, "state and use of each"},
     {"keys", ADMIN_OBJECT, false, "the key tree"},
+    {"fleet", ADMIN_OBJECT, false, "this node's lease, and the other nodes as last seen"},
     {"issuers", ADMIN_LIST, false, "how many keys each has, and any problem in reading them"},
     {"log", ADMIN_OBJECT, false, "the log, and recent alerts"},
     {"gateway", ADMIN_OBJECT, false, "counts of requests and refusals"},

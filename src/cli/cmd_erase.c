@@ -188,10 +188,12 @@ static kvs_status check_all_known(const invocation *in, const json_t *reply) {
 
 static kvs_status check_purged(const json_t *reply) {
     const json_t *failures = json_object_get(reply, "unpurged");
-    for (size_t i = 0; i < json_array_size(failures); i++)
-        output_note("Model %s was not purged: %s.",
-                    output_member(json_array_get(failures, i), "model"),
-                    output_member(json_array_get(failures, i), "cause"));
+    for (size_t i = 0; i < json_array_size(failures); i++) {
+        const json_t *failure = json_array_get(failures, i);
+        const char *where = output_member(failure, "node");
+        output_note("Model %s was not purged%s%s: %s.", output_member(failure, "model"),
+                    *where ? " on node " : "", where, output_member(failure, "cause"));
+    }
     if (!json_array_size(failures))
         return KVS_OK;
     return FAIL(KVS_UNAVAILABLE,

@@ -124,6 +124,28 @@ static void print_state(const json_t *keys, const json_t *log) {
     print_cause(log, "problem");
 }
 
+static kvs_status print_fleet(const json_t *part) {
+    static const char *const headings[] = {"NODE", "STATE", "LEASE", "LAG", "VERSION", ""};
+    if (!part)
+        return KVS_OK;
+    output_line("Fleet: node %s is %s", output_member(part, "node"), output_member(part, "state"));
+    print_cause(part, "problem");
+    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
+    for (size_t column = 0; column < rows.columns; column++)
+        output_cell(&rows, "%s", headings[column]);
+    const json_t *nodes = json_object_get(part, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *peer = json_array_get(nodes, i);
+        output_cell(&rows, "%s", output_member(peer, "name"));
+        output_cell(&rows, "%s", output_member(peer, "state"));
+        output_cell(&rows, "%llums", number(peer, "lease_left_ms"));
+        output_cell(&rows, "%llu", number(peer, "lag"));
+        output_cell(&rows, "%s", output_member(peer, "version"));
+        output_cell(&rows, "%s", output_member(peer, "problem"));
+    }
+    return output_table_print(&rows);
+}
+
 static void print_issuers(const json_t *all) {
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *issuer = json_array_get(all, i);
@@ -170,6 +192,7 @@ static kvs_status run(invocation *in) {
     print_models(json_object_get(status, "models"));
     TRY(print_tiers(json_object_get(status, "tiers")));
     print_state(json_object_get(status, "keys"), json_object_get(status, "log"));
+    TRY(print_fleet(json_object_get(status, "fleet")));
     print_issuers(json_object_get(status, "issuers"));
     print_requests(json_object_get(status, "gateway"));
     print_alerts(json_object_get(status, "log"));

@@ -24,11 +24,21 @@ static kvs_status print_places(const json_t *places) {
     output_cell(&rows, "DETAIL");
     for (size_t i = 0; i < json_array_size(places); i++) {
         const json_t *place = json_array_get(places, i);
-        output_cell(&rows, "%s", output_member(place, "name"));
+        SCOPED(buf) name = {0};
+        certificate_name_place(place, &name);
+        output_cell(&rows, "%s", buf_cstr(&name));
         output_cell(&rows, "%s", output_member(place, "status"));
         output_cell(&rows, "%s", output_member(place, "detail"));
     }
     return output_table_print(&rows);
+}
+
+static void print_nodes(const json_t *nodes) {
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *peer = json_array_get(nodes, i);
+        output_line("%-10s %s: %s", i ? "" : "Nodes:", output_member(peer, "name"),
+                    output_member(peer, "outcome"));
+    }
 }
 
 static void print_person(const json_t *person, const json_t *matches) {
@@ -71,6 +81,7 @@ static kvs_status print_summary(const json_t *claims, const json_t *matches) {
                 number(erasure, "generations_destroyed"), number(erasure, "keys_revoked"));
     output_line("Logged:    record %lld of %s", number(json_object_get(claims, "log"), "seq"),
                 output_member(claims, "iss"));
+    print_nodes(json_object_get(erasure, "nodes"));
     const json_t *root = json_object_get(erasure, "root");
     output_line("Root key:  %s. %s", output_member(root, "location"),
                 output_member(root, "assurance"));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "admin/node_fleet.h"
 #include "admin/state.h"
 #include "base/clock.h"
 #include "cli/dial.h"
@@ -86,6 +87,7 @@ static kvs_status call_here(admin_link *l, const admin_route *route, slice body,
         *again = status == KVS_BUSY;
         TRY(status);
         TRY(node_open(l->settings, &l->node));
+        TRY(node_join_fleet(l->node));
     }
     return route_run(route, l->node, &route_local_caller, body, reply);
 }

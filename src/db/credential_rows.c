@@ -51,3 +51,11 @@ kvs_status credential_rows_each(db *d, credential_row_visit *visit, void *contex
         d, &(query){"SELECT " COLUMNS " FROM credentials WHERE revoked_ms IS NULL ORDER BY id",
                     .visit = take_credential, .context = &(credential_visitor){visit, context}});
 }
+
+kvs_status credential_rows_find(db *d, const opaque_id *id, credential_row_visit *visit,
+                                void *context) {
+    return query_run(d, &(query){"SELECT " COLUMNS " FROM credentials"
+                                 " WHERE id = $1 AND revoked_ms IS NULL",
+                                 &QUERY_BYTES(SLICE_OF(*id)), 1, take_credential,
+                                 &(credential_visitor){visit, context}});
+}

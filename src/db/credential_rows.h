@@ -34,3 +34,7 @@ KVS_MUST_USE kvs_status credential_rows_revoke(db *d, const opaque_id *id, uint6
 /* Visits the unrevoked rows in the order of their ids. A row is valid during its visit. */
 typedef kvs_status credential_row_visit(void *context, const credential_row *row);
 KVS_MUST_USE kvs_status credential_rows_each(db *d, credential_row_visit *visit, void *context);
+
+/* The same for the row of that id, if it is unrevoked. */
+KVS_MUST_USE kvs_status credential_rows_find(db *d, const opaque_id *id,
+                                             credential_row_visit *visit, void *context);

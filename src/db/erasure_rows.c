@@ -65,3 +65,8 @@ kvs_status erasure_rows_oldest(db *d, erasure_row *out) {
     return query_run(d, &(query){"SELECT " COLUMNS " FROM erasures ORDER BY started_ms LIMIT 1",
                                  .visit = take_erasure, .context = out});
 }
+
+kvs_status erasure_rows_find(db *d, const opaque_id *id, erasure_row *out) {
+    return query_run(d, &(query){"SELECT " COLUMNS " FROM erasures WHERE id = $1",
+                                 &QUERY_BYTES(SLICE_OF(*id)), 1, take_erasure, out});
+}

@@ -26,3 +26,4 @@ KVS_MUST_USE kvs_status erasure_rows_delete(db *d, const opaque_id *id);
 
 /* `out` starts zeroed. Leaves out->id unset if there is none. */
 KVS_MUST_USE kvs_status erasure_rows_oldest(db *d, erasure_row *out);
+KVS_MUST_USE kvs_status erasure_rows_find(db *d, const opaque_id *id, erasure_row *out);

@@ -79,6 +79,16 @@ static const char *const MIGRATIONS[] = {
     "CREATE TABLE log_keys (origin BLOB NOT NULL, kid BLOB NOT NULL, jwk BLOB NOT NULL,"
     " added_ms INTEGER NOT NULL, PRIMARY KEY (origin, kid));"
     "CREATE TABLE transfers (id BLOB PRIMARY KEY, done_ms INTEGER NOT NULL);",
+
+    "CREATE TABLE changes (number INTEGER PRIMARY KEY, kind INTEGER NOT NULL, body BLOB NOT NULL);"
+    "CREATE TABLE nodes (run BLOB PRIMARY KEY, name BLOB NOT NULL, version BLOB NOT NULL,"
+    " serves INTEGER NOT NULL, lease_ms INTEGER NOT NULL, applied INTEGER NOT NULL,"
+    " settings_stamp INTEGER NOT NULL, state INTEGER NOT NULL, renewals INTEGER NOT NULL,"
+    " until_ms INTEGER NOT NULL);"
+    "CREATE TABLE erasure_owners (id BLOB PRIMARY KEY, run BLOB NOT NULL, purge INTEGER NOT NULL,"
+    " announced INTEGER NOT NULL);"
+    "CREATE TABLE erasure_acks (id BLOB NOT NULL, run BLOB NOT NULL, name BLOB NOT NULL,"
+    " report BLOB NOT NULL, PRIMARY KEY (id, run));",
 };
 
 kvs_status schema_check(const char *path, uint64_t version) {

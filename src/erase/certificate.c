@@ -29,10 +29,34 @@ static const char *const not_controlled[] = {
     "copies of the root key taken before this erasure",
 };
 
-static void write_places(const certificate_facts *facts, buf *out) {
+static void write_list(buf *out, const char *key, const buf *items) {
+    jwrite_open(out, key, '[');
+    buf_add(out, buf_slice(items));
+    buf_u8(out, ']');
+}
+
+void certificate_name_place(const json_t *item, buf *out) {
+    buf_add(out, jtree_text(item, "name"));
+    const json_t *nodes = json_object_get(item, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        buf_printf(out, "%s%.*s", i ? ", " : " (on ",
+                   SLICE_ARG(jtree_string(json_array_get(nodes, i))));
+    if (json_array_size(nodes))
+        buf_u8(out, ')');
+}
+
+kvs_status certificate_read_place(const json_t *item, certificate_place *out) {
+    *out = (certificate_place){json_string_value(json_object_get(item, "name")), PLACE_NOT_COVERED,
+                               json_string_value(json_object_get(item, "detail"))};
+    for (size_t i = 0; i < COUNT_OF(statuses); i++)
+        if (slice_is(jtree_text(item, "status"), statuses[i].name))
+            out->status = (place_status)i;
+    return out->name && out->detail ? KVS_OK : FAIL(KVS_INVALID, "a place has no name or detail");
+}
+
+void certificate_write_places(const certificate_place *items, size_t count, buf *out) {
     jwrite_open(out, "places", '[');
-    for (size_t i = 0; i < facts->place_count; i++) {
-        const certificate_place *place = &facts->places[i];
+    for (const certificate_place *place = items; count--; place++) {
         jwrite_open(out, NULL, '{');
         jwrite_text(out, "name", place->name);
         jwrite_text(out, "status", statuses[place->status].name);
@@ -40,6 +64,8 @@ static void write_places(const certificate_facts *facts, buf *out) {
         jwrite_text(out, "category", statuses[place->status].category);
         if (place->detail)
             jwrite_text(out, "detail", place->detail);
+        if (place->node_count)
+            write_list(out, "nodes", &place->nodes);
         buf_u8(out, '}');
     }
     buf_u8(out, ']');
@@ -82,7 +108,9 @@ static void write_statement(const certificate_facts *facts, buf *out) {
     jwrite_u64(out, "generations_destroyed", facts->generations_destroyed);
     jwrite_u64(out, "keys_revoked", facts->keys_revoked);
     write_sanitization(out);
-    write_places(facts, out);
+    if (facts->nodes)
+        write_list(out, "nodes", facts->nodes);
+    certificate_write_places(facts->places, facts->place_count, out);
     jwrite_open(out, "root", '{');
     jwrite_text(out, "location", facts->root_location);
     jwrite_text(out, "assurance", facts->root_assurance);

@@ -1,6 +1,8 @@
 /* Erasure certificates: one compact JWS that carries its own proof of being in the log. */
 #pragma once
 
+#include <jansson.h>
+
 #include "audit/audit.h"
 
 typedef enum {
@@ -16,7 +18,19 @@ typedef struct {
     const char *name; /* such as "tier disk" or "engine smol" */
     place_status status;
     const char *detail; /* what was observed, or NULL */
+    buf nodes;          /* in a fleet, for whom it holds, as JSON strings */
+    size_t node_count;  /* 0: it names none */
 } certificate_place;
+
+/* Appends the member "places". */
+void certificate_write_places(const certificate_place *items, size_t count, buf *out);
+
+/* Appends how people read an item of that member: "engine smol heap (on a, b)". */
+void certificate_name_place(const json_t *item, buf *out);
+
+/* Reads an item of that member, without its nodes. `out` points into it. A status that this kvseal
+ * does not know is not covered. */
+KVS_MUST_USE kvs_status certificate_read_place(const json_t *item, certificate_place *out);
 
 /* What was observed. All of it goes into the log, so it holds no name of a user or session. */
 typedef struct {
@@ -32,6 +46,7 @@ typedef struct {
     const char *root_assurance; /* a sentence on what destroying an old root there is worth */
     const certificate_place *places;
     size_t place_count;
+    const buf *nodes; /* in a fleet, a JSON object for each node; else NULL */
 } certificate_facts;
 
 /* scope_level_name, or "person" for a user without a project. */

@@ -7,13 +7,14 @@
 
 #include "base/clock.h"
 #include "base/diag.h"
+#include "base/encode.h"
 #include "crypto/random.h"
-#include "db/certificate_rows.h"
-#include "db/erasure_rows.h"
 #include "db/preamble_rows.h"
+#include "erase/certificate.h"
+#include "erase/conclude.h"
+#include "erase/crew.h"
 #include "erase/holds.h"
 #include "erase/person.h"
-#include "erase/places.h"
 #include "keys/root_outage.h"
 #include "json/write.h"
 
@@ -22,7 +23,10 @@ typedef struct {
     const erase_order *order;
     erase_result *result;
     erasure_row *row;
+    crew_task *task;
+    bool written; /* in a transaction whose commit may have failed */
     bool recorded;
+    hold_row barred_by;
 } erasure;
 
 void erase_result_cleanup(erase_result *r) {
@@ -88,41 +92,42 @@ static kvs_status log_request(const erasure *e) {
                                         slice_text(row->project), .details = buf_slice(&details)});
 }
 
-static kvs_status insert_intent(db *d, void *intent) {
-    const erasure_row *row = intent;
+/* Another node may have set a hold since the first look, but not during this transaction. */
+static kvs_status claim_in_fleet(db *d, erasure *e) {
+    TRY(holds_find(d, e->order, &e->result->targets, &e->barred_by));
+    if (opaque_id_is_set(&e->barred_by.id))
+        return FAIL(KVS_CONFLICT, "a legal hold bars this erasure");
+    return ack_rows_claim(d, &(owner_row){e->row->id, e->order->purge_engines},
+                          &fleet_self(e->context->fleet)->run);
+}
+
+static kvs_status insert_intent(db *d, void *context) {
+    erasure *e = context;
+    const erasure_row *row = e->row;
     if (row->level < SCOPE_USER)
         TRY(preamble_rows_delete_inside(d, slice_text(row->org), slice_text(row->project)));
-    return erasure_rows_insert(d, row);
+    TRY(erasure_rows_insert(d, row));
+    if (e->context->fleet)
+        TRY(claim_in_fleet(d, e));
+    e->written = true;
+    return KVS_OK;
 }
 
 static kvs_status record_intent(void *context) {
     erasure *e = context;
+    credentials *keys = e->context->credentials;
+    TRY(credentials_follow_held(keys));
     count(e);
     TRY(describe_intent(e));
     TRY(log_request(e));
+    crew_take(e->context->crew, &e->row->id, e->task);
     const destroy_target *first = &e->result->targets.items[0];
     if (count_keys(e, first))
-        TRY(credentials_revoke_inside(e->context->credentials, &first->who.path,
-                                      &first->plan.user_id, insert_intent, e->row));
+        TRY(credentials_revoke_inside(keys, &first->who.path, &first->plan.user_id, insert_intent,
+                                      e));
     else
-        TRY(db_write(e->context->db, insert_intent, e->row));
+        TRY(db_write(e->context->db, insert_intent, e));
     e->recorded = true;
-    return KVS_OK;
-}
-
-static const opaque_id *slot_ids_of(const erasure_row *row, size_t *count) {
-    *count = row->slot_ids.len / sizeof(opaque_id);
-    return (const opaque_id *)(const void *)row->slot_ids.ptr;
-}
-
-/* The intent's commit revoked the keys of its first scope. A person has further ones. */
-static kvs_status revoke_others(credentials *c, const erasure_row *row) {
-    scope_path org = {{slice_text(row->org)}};
-    size_t count;
-    const opaque_id *ids = slot_ids_of(row, &count);
-    for (size_t i = SCOPE_LEVELS + SCOPE_USER; i < count; i += SCOPE_LEVELS)
-        if (opaque_id_is_set(&ids[i]) && credentials_count_inside(c, &org, &ids[i]))
-            TRY(credentials_revoke_inside(c, &org, &ids[i], NULL, NULL));
     return KVS_OK;
 }
 
@@ -131,7 +136,7 @@ static kvs_status revoke_others(credentials *c, const erasure_row *row) {
 static kvs_status record_and_revoke(void *context) {
     erasure *e = context;
     TRY(record_intent(e));
-    if (revoke_others(e->context->credentials, e->row) != KVS_OK)
+    if (conclude_revoke(e->context->credentials, e->row) != KVS_OK)
         diag(DIAG_WARNING, "cannot revoke the keys of an erased user: %s", status_message());
     return KVS_OK;
 }
@@ -149,105 +154,56 @@ static kvs_status destroy_keys(erasure *e) {
         count(e);
         return KVS_OK;
     }
-    TRY(destroy_scopes(context->keyring, targets->items, targets->count, record_and_revoke, e));
-    return revoke_others(context->credentials, e->row);
+    kvs_status status =
+        destroy_scopes(context->keyring, targets->items, targets->count, record_and_revoke, e);
+    if (opaque_id_is_set(&e->barred_by.id))
+        return holds_refuse(context->log, e->order, &e->barred_by);
+    TRY(status);
+    return conclude_revoke(context->credentials, e->row);
 }
 
-static kvs_status certify(const erase_context *context, const erasure_row *row, buf *unpurged,
-                          buf *certificate) {
-    SCOPED(places) observed = {0};
-    TRY(places_observe(context, unpurged, &observed));
-    TRY(places_add_sharing(context, slice_text(row->org), &observed));
-    const root_provider *root = destroy_root(context->keyring);
-    certificate_facts facts = {.id = row->id,
-                               .started_ms = row->started_ms,
-                               .level = row->level,
-                               .org = slice_text(row->org),
-                               .project = slice_text(row->project),
-                               .user = row->user,
-                               .session = row->session,
-                               .ref = buf_slice(&row->ref),
-                               .details = buf_slice(&row->details),
-                               .generations_destroyed = row->generations,
-                               .keys_revoked = row->keys_revoked,
-                               .root_location = root->location,
-                               .root_assurance = root->assurance,
-                               .places = observed.items,
-                               .place_count = observed.count};
-    return certificate_issue(context->log, &facts, certificate);
-}
-
-static kvs_status replace_intent(db *d, void *context) {
-    const certificate_row *row = context;
-    TRY(certificate_rows_insert(d, row));
-    return erasure_rows_delete(d, &row->id);
-}
-
-static kvs_status keep_certificate(db *d, const erasure_row *row, const buf *certificate) {
-    return db_write(d, replace_intent,
-                    &(certificate_row){row->id, row->started_ms, row->level, slice_text(row->org),
-                                       slice_text(row->project), buf_slice(&row->ref),
-                                       buf_slice(certificate)});
+/* Callers read KVS_NOT_FOUND and KVS_CONFLICT as saying that nothing was erased. */
+static kvs_status report_unfinished(const erasure *e, kvs_status status) {
+    SCOPED(buf) id = {0};
+    encode_hex(&id, SLICE_OF(e->row->id));
+    if (!e->context->fleet)
+        status_prefix("the scope is out of use, but its erasure is finished and logged only at the "
+                      "next start");
+    else if (e->recorded)
+        status_prefix("the erasure is on record, and the fleet finishes it by itself; then "
+                      "`kvseal cert get %s` gives its certificate",
+                      buf_cstr(&id));
+    else
+        status_prefix("the erasure may be on record; if so the fleet finishes it by itself, and "
+                      "`kvseal cert get %s` gives its certificate",
+                      buf_cstr(&id));
+    return status == KVS_NOT_FOUND || status == KVS_CONFLICT ? KVS_IO : status;
 }
 
 kvs_status erase_run(const erase_context *context, const erase_order *order, erase_result *out) {
     TRY_IN(order_check(order), ERASE_REFUSED);
     TRY_IN(audit_writable(context->log), ERASE_REFUSED);
+    TRY_IN(fleet_catch_up(context->fleet), ERASE_REFUSED);
     if (!order->dry_run)
         TRY_IN(root_outage_check(context->keyring), ERASE_REFUSED);
     SCOPED(erasure_row) row = {0};
-    erasure e = {context, order, out, &row};
+    SCOPED(crew_task) task = {0};
+    erasure e = {context, order, out, &row, &task};
     credentials_hold(context->credentials);
     kvs_status status = destroy_keys(&e);
     credentials_release(context->credentials);
-    if (!e.recorded) {
+    if (!e.recorded && !(context->fleet && e.written)) {
         TRY_IN(status, ERASE_REFUSED);
         return KVS_OK;
     }
     if (context->forget)
         context->forget(context->forgetter, slice_text(row.org), slice_text(row.project));
     buf *unpurged = order->purge_engines ? &out->unpurged : NULL;
-    if (status != KVS_OK ||
-        (status = certify(context, &row, unpurged, &out->certificate)) != KVS_OK) {
-        status_prefix("the scope is out of use, but its erasure is finished and logged only at the "
-                      "next start");
-        /* Callers read these two as saying that nothing was erased. */
-        return status == KVS_NOT_FOUND || status == KVS_CONFLICT ? KVS_IO : status;
-    }
+    if (status == KVS_OK)
+        status = conclude_certify(context, &row, unpurged, &out->certificate);
+    if (status != KVS_OK)
+        return report_unfinished(&e, status);
     out->id = row.id;
-    if (keep_certificate(context->db, &row, &out->certificate) != KVS_OK)
-        diag(DIAG_WARNING, "an erasure will be logged again at the next start: %s",
-             status_message());
-    return KVS_OK;
-}
-
-static kvs_status finish(const erase_context *context, const erasure_row *row) {
-    credentials_hold(context->credentials);
-    kvs_status status = revoke_others(context->credentials, row);
-    credentials_release(context->credentials);
-    TRY(status);
-    size_t count;
-    const opaque_id *ids = slot_ids_of(row, &count);
-    TRY(destroy_resume(context->keyring, ids, count, row->keeps_keys));
-    SCOPED(buf) certificate = {0};
-    TRY(certify(context, row, NULL, &certificate));
-    return keep_certificate(context->db, row, &certificate);
-}
-
-static bool tree_is_lost(keyring *k) {
-    return destroy_survey(k, &(destroy_target){0}) == KVS_UNAVAILABLE;
-}
-
-kvs_status erase_recover(const erase_context *context) {
-    /* With a lost tree, an erasure waits for its root, or for a reset. */
-    while (!tree_is_lost(context->keyring)) {
-        SCOPED(erasure_row) row = {0};
-        TRY(erasure_rows_oldest(context->db, &row));
-        if (!opaque_id_is_set(&row.id))
-            break;
-        TRY_IN(finish(context, &row), "cannot finish an interrupted erasure");
-        diag(DIAG_INFO, "finished an erasure that was interrupted; see `kvseal cert list`");
-    }
     return KVS_OK;
 }
 

@@ -3,6 +3,9 @@
 
 #include "engine/engine.h"
 #include "erase/order.h"
+#include "fleet/fleet.h"
+
+typedef struct erase_crew erase_crew;
 
 typedef struct {
     const settings *settings; /* names the tiers and models that the certificate speaks of */
@@ -16,6 +19,8 @@ typedef struct {
     void (*forget)(const void *forgetter, slice org, slice project);
     const void *forgetter;
     struct policies *policies; /* tell whether the org shares selectively; may be NULL */
+    fleet *fleet; /* this and `crew` are NULL on a single node */
+    erase_crew *crew;
 } erase_context;
 
 /* Zero-initialise it. */
@@ -38,8 +43,11 @@ KVS_MUST_USE kvs_status erase_run(const erase_context *context, const erase_orde
                                   erase_result *out);
 
 /* Finishes and logs the erasures that a crash or a failed write cut short. Call it once the key
- * tree is open. An erase_run that it overlaps may be logged twice. */
+ * tree is open. An erase_run that it overlaps may be logged twice. Does nothing in a fleet. */
 KVS_MUST_USE kvs_status erase_recover(const erase_context *context);
+
+/* The same for a fleet, at any time: finishes those whose node has gone or given up. */
+KVS_MUST_USE kvs_status erase_adopt(const erase_context *context);
 
 /* For keyring_options.on_event, with the audit_log as its context. */
 void erase_log_event(void *log, const keyring_event *event);

@@ -32,7 +32,7 @@ static void log_refusal(audit_log *log, const erase_order *order, const hold_row
         diag(DIAG_WARNING, "cannot log an erasure that a hold refused: %s", status_message());
 }
 
-static kvs_status refuse(audit_log *log, const erase_order *order, const hold_row *hold) {
+kvs_status holds_refuse(audit_log *log, const erase_order *order, const hold_row *hold) {
     if (!order->dry_run)
         log_refusal(log, order, hold);
     if (order->keeps_keys)
@@ -52,15 +52,22 @@ static kvs_status refuse(audit_log *log, const erase_order *order, const hold_ro
                 buf_cstr(&who));
 }
 
-kvs_status holds_check(const erase_context *context, const erase_order *order,
-                       const order_targets *targets) {
+kvs_status holds_find(db *d, const erase_order *order, const order_targets *targets,
+                      hold_row *out) {
     SCOPED(buf) rows = {0};
-    TRY(hold_rows_read(context->db, order->who.path.names[SCOPE_ORG], &rows));
-    for (size_t i = 0; i < holds_count(&rows); i++)
+    TRY(hold_rows_read(d, order->who.path.names[SCOPE_ORG], &rows));
+    for (size_t i = 0; i < holds_count(&rows) && !opaque_id_is_set(&out->id); i++)
         for (size_t j = 0; j < targets->count; j++)
             if (holds_overlap(holds_at(&rows, i), &targets->items[j]))
-                return refuse(context->log, order, holds_at(&rows, i));
+                *out = *holds_at(&rows, i);
     return KVS_OK;
+}
+
+kvs_status holds_check(const erase_context *context, const erase_order *order,
+                       const order_targets *targets) {
+    hold_row hold = {0};
+    TRY(holds_find(context->db, order, targets, &hold));
+    return opaque_id_is_set(&hold.id) ? holds_refuse(context->log, order, &hold) : KVS_OK;
 }
 
 static kvs_status insert_hold(db *d, void *hold) {
@@ -81,6 +88,22 @@ static kvs_status find_scope(const erase_context *context, const erase_order *or
     return order_refuse_unknown(context->keyring, order, (scope_level)t.plan.known_depth);
 }
 
+/* Another node may have erased the user before the hold was stored. An erasure looks for holds
+ * under the tree's lock, so one that gets it after this does see the hold. */
+static kvs_status confirm_user(const erase_context *context, const scope_path *user,
+                               const opaque_id *surveyed, const hold_row *hold) {
+    opaque_id id;
+    kvs_status status = keyring_create(context->keyring, user, &id);
+    if (status == KVS_OK && opaque_id_equal(&id, surveyed))
+        return KVS_OK;
+    outcome why;
+    outcome_save(&why, status != KVS_OK
+                           ? status
+                           : FAIL(KVS_CONFLICT, "another node has just erased or made that user"));
+    TRY(holds_release(context->db, &hold->id));
+    return outcome_restore(&why);
+}
+
 static kvs_status set_hold(const erase_context *context, const erase_order *order, hold_row *hold) {
     const slice *names = order->who.path.names;
     SCOPED(buf) rows = {0};
@@ -90,9 +113,10 @@ static kvs_status set_hold(const erase_context *context, const erase_order *orde
                     HOLDS_MAX_PER_ORG);
     TRY(find_scope(context, order, hold));
     /* A user that a request has just made is not yet durable, and could come back with a new id. */
+    scope_path user = {{names[0], names[1], names[2]}};
+    opaque_id surveyed = hold->user_id;
     if (order->level >= SCOPE_USER)
-        TRY(keyring_create(context->keyring, &(scope_path){{names[0], names[1], names[2]}},
-                           &hold->user_id));
+        TRY(keyring_create(context->keyring, &user, &hold->user_id));
     random_fill(SPAN_OF(hold->id));
     hold->set_ms = clock_wall_ms();
     hold->level = order->level;
@@ -100,10 +124,13 @@ static kvs_status set_hold(const erase_context *context, const erase_order *orde
     hold->by_id = order->by.id;
     snprintf(hold->org, sizeof hold->org, "%.*s", SLICE_ARG(names[SCOPE_ORG]));
     snprintf(hold->project, sizeof hold->project, "%.*s", SLICE_ARG(names[SCOPE_PROJECT]));
-    return db_write(context->db, insert_hold, hold);
+    TRY(db_write(context->db, insert_hold, hold));
+    bool may_have_raced = context->fleet && order->level >= SCOPE_USER;
+    return may_have_raced ? confirm_user(context, &user, &surveyed, hold) : KVS_OK;
 }
 
 kvs_status holds_set(const erase_context *context, const erase_order *order, hold_row *hold) {
+    TRY(fleet_catch_up(context->fleet));
     credentials_hold(context->credentials);
     kvs_status status = set_hold(context, order, hold);
     credentials_release(context->credentials);

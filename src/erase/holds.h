@@ -24,6 +24,12 @@ bool holds_overlap(const hold_row *hold, const destroy_target *target);
 KVS_MUST_USE kvs_status holds_check(const erase_context *context, const erase_order *order,
                                     const order_targets *targets);
 
+/* Its two steps. The first leaves `out`, which starts zeroed, alone if no hold bars the order. */
+KVS_MUST_USE kvs_status holds_find(db *d, const erase_order *order, const order_targets *targets,
+                                   hold_row *out);
+KVS_MUST_USE kvs_status holds_refuse(audit_log *log, const erase_order *order,
+                                     const hold_row *hold);
+
 /* Puts the order's scope under `hold`, of which the caller has filled in the reason and by_name.
  * Durable on return, and no erasure that it bars begins after that. KVS_NOT_FOUND is as for
  * erase_run. Neither this nor the next logs anything. */

@@ -1,6 +1,7 @@
 #include "erase/page.h"
 
 #include "base/html.h"
+#include "erase/certificate.h"
 #include "json/tree.h"
 
 static const char HEAD[] =
@@ -176,7 +177,10 @@ static void write_places(buf *out, const json_t *places) {
         const json_t *place = json_array_get(places, i);
         size_t result = result_of(place);
         buf_text(out, "<tr><th>");
-        write_member(out, place, "name");
+        SCOPED(buf) name = {0};
+        certificate_name_place(place, &name);
+        write_text(out, buf_slice(&name));
+        out->failed |= name.failed;
         buf_printf(out, "<td><span%s>%s</span><small>",
                    RESULTS[result].gone ? "" : " class=\"open\"", RESULTS[result].words);
         write_member(out, place, "detail");
@@ -191,6 +195,19 @@ static void write_places(buf *out, const json_t *places) {
         buf_text(out, "</small>\n");
     }
     buf_text(out, "</table>\n");
+}
+
+static void write_nodes(buf *out, const json_t *nodes) {
+    if (!json_array_size(nodes))
+        return;
+    buf_text(out, "<h2>The servers of the fleet</h2>\n<table>\n");
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        buf_text(out, "<tr><th>");
+        write_member(out, json_array_get(nodes, i), "name");
+        buf_text(out, "<td>");
+        write_member(out, json_array_get(nodes, i), "outcome");
+    }
+    buf_text(out, "\n</table>\n");
 }
 
 static void write_list(buf *out, const json_t *texts) {
@@ -209,6 +226,7 @@ static void write_erasure(buf *out, const json_t *claims, const json_t *matches)
     write_lead(out, claims, erasure);
     write_subject(out, erasure, matches);
     write_places(out, json_object_get(erasure, "places"));
+    write_nodes(out, json_object_get(erasure, "nodes"));
     buf_text(out, "<h2>What kvseal does not control</h2>\n");
     write_list(out, json_object_get(erasure, "not_controlled"));
     buf_text(out, "<h2>How it was done</h2>\n<table>\n");

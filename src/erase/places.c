@@ -78,22 +78,51 @@ void places_cleanup(places *p) {
     for (size_t i = 0; i < p->count; i++) {
         free((char *)p->items[i].name);
         free((char *)p->items[i].detail);
+        buf_cleanup(&p->items[i].nodes);
     }
     free(p->items);
 }
 
+static certificate_place *find_equal(const places *p, const certificate_place *place) {
+    for (size_t i = 0; i < p->count; i++)
+        if (p->items[i].status == place->status && !strcmp(p->items[i].name, place->name) &&
+            !strcmp(p->items[i].detail, place->detail))
+            return &p->items[i];
+    return NULL;
+}
+
+static kvs_status append_copy(places *p, const certificate_place *place) {
+    certificate_place *grown = realloc(p->items, (p->count + 1) * sizeof *grown);
+    if (!grown)
+        return FAIL_NO_MEMORY();
+    p->items = grown;
+    certificate_place *copy = &grown[p->count++];
+    *copy = (certificate_place){strdup(place->name), place->status, strdup(place->detail)};
+    return copy->name && copy->detail ? KVS_OK : FAIL_NO_MEMORY();
+}
+
+kvs_status places_add(places *p, const certificate_place *place, slice node) {
+    certificate_place *it = find_equal(p, place);
+    if (it && !it->node_count)
+        return KVS_OK;
+    if (!it) {
+        TRY(append_copy(p, place));
+        it = &p->items[p->count - 1];
+    }
+    jwrite_slice(&it->nodes, NULL, node);
+    it->node_count++;
+    return buf_status(&it->nodes);
+}
+
 static kvs_status add_place(places *p, finding found, const char *noun, const char *which,
                             const char *part) {
-    char *name, *detail;
-    if (asprintf(&name, "%s %s%s", noun, which, part) < 0)
-        return FAIL_NO_MEMORY();
-    if (asprintf(&detail, "%s%s%s", found.detail, found.remark ? " " : "",
-                 found.remark ? found.remark : "") < 0) {
-        free(name);
-        return FAIL_NO_MEMORY();
-    }
-    p->items[p->count++] = (certificate_place){name, found.status, detail};
-    return KVS_OK;
+    SCOPED(buf) name = {0};
+    SCOPED(buf) detail = {0};
+    buf_printf(&name, "%s %s%s", noun, which, part);
+    buf_printf(&detail, "%s%s%s", found.detail, found.remark ? " " : "",
+               found.remark ? found.remark : "");
+    certificate_place place = {buf_cstr(&name), found.status, buf_cstr(&detail)};
+    return name.failed || detail.failed ? FAIL_NO_MEMORY() : append_copy(p, &place);
 }
 
 static kvs_status add_tiers(places *p, const settings *s) {
@@ -153,22 +182,32 @@ static kvs_status add_unseen(places *p, const char *model, buf *unpurged) {
     return add_place(p, ENGINE_UNSEEN, "engine", model, "");
 }
 
-kvs_status places_observe(const erase_context *context, buf *unpurged, places *out) {
-    const settings *s = context->settings;
-    size_t most = 2 + SHARING_PLACES + s->tier_count + s->model_count + 2 * context->engine_count;
-    if (!(out->items = calloc(most, sizeof *out->items)))
-        return FAIL_NO_MEMORY();
+kvs_status places_observe_shared(const erase_context *context, places *out) {
     const root_provider *root = destroy_root(context->keyring);
-    TRY(add_tiers(out, s));
+    TRY(add_tiers(out, context->settings));
     TRY(add_place(out, DATABASE, "key", "database", ""));
     /* Vault and a token only report that the key is gone; no overwriting is observed there. */
     place_status fate = strcmp(root->location, "file") ? PLACE_KEY_DESTROYED : PLACE_OVERWRITTEN;
-    TRY(add_place(out, (finding){fate, root->assurance}, "root", root->location, ""));
+    return add_place(out, (finding){fate, root->assurance}, "root", root->location, "");
+}
+
+static kvs_status add_engines(const erase_context *context, buf *unpurged, places *out) {
+    const settings *s = context->settings;
     for (size_t i = 0; i < context->engine_count; i++)
         TRY(add_engine(out, context->engines[i], unpurged));
     for (size_t i = 0; i < s->model_count && !context->engine_count; i++)
         TRY(add_unseen(out, s->models[i].name, unpurged));
     return unpurged ? buf_status(unpurged) : KVS_OK;
+}
+
+kvs_status places_observe_node(const erase_context *context, buf *unpurged, places *out) {
+    TRY(add_tiers(out, context->settings));
+    return add_engines(context, unpurged, out);
+}
+
+kvs_status places_observe(const erase_context *context, buf *unpurged, places *out) {
+    TRY(places_observe_shared(context, out));
+    return add_engines(context, unpurged, out);
 }
 
 kvs_status places_add_sharing(const erase_context *context, slice org, places *out) {

@@ -131,6 +131,7 @@ kvs_status gateway_health(gateway *g) {
     if (!g->lineup->open || g->draining)
         return FAIL(KVS_UNAVAILABLE, "kvseal is %s", g->draining ? "stopping" : "starting");
     TRY(audit_writable(g->parts.log));
+    TRY(fleet_admits(g->parts.fleet));
     kvs_status status = FAIL(KVS_UNAVAILABLE, "there are no models");
     for (size_t i = 0; i < g->lineup->model_count && status != KVS_OK; i++)
         status = served_ready(g->lineup->models[i]);

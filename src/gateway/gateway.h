@@ -31,6 +31,7 @@ typedef struct {
     void *eraser;
     struct reach *reach;
     struct watch *watch;
+    const fleet *fleet; /* NULL on a single node */
 } gateway_parts;
 
 void gateway_open(gateway *g, const gateway_parts *parts);

@@ -36,6 +36,7 @@ static kvs_status take_from_proxy(const http_exchange *x, const text_list *heade
 kvs_status identify_sender(const lane *l, const http_exchange *x, credential *out) {
     if (!l->lineup->open)
         return FAIL(KVS_UNAVAILABLE, "kvseal is starting; try again soon");
+    TRY(fleet_admits(l->gateway->parts.fleet));
     TRY(bearer_check(l->gateway->parts.credentials, x, out));
     if (out->kind == CREDENTIAL_ADMIN)
         return FAIL(KVS_DENIED, "an admin key is for the admin API only; use a tenant's key here");

@@ -1,42 +1,21 @@
-#include "identity/credentials.h"
+#include "identity/credentials_state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/encode.h"
-#include "base/thread.h"
 #include "crypto/random.h"
-#include "identity/credentials_snapshot.h"
 #include "identity/issuers.h"
 
 #define KEY_PREFIX "kvs_"
-
-DEFINE_OWNED(credential_row, free)
-
-struct credentials {
-    db *db;
-    keyring *keyring;
-    pthread_mutex_t changing; /* taken before any lock of the keyring */
-    pthread_mutex_t swapping; /* held only to search or replace `current` */
-    snapshot current;         /* owns its rows */
-    issuers *issuers;         /* NULL where no server runs */
-};
-
-/* Leaves the old snapshot in `next`. */
-static void publish(credentials *c, snapshot *next) {
-    LOCKED(&c->swapping);
-    snapshot old = c->current;
-    c->current = *next;
-    *next = old;
-}
 
 kvs_status credentials_open(db *d, keyring *k, credentials **out) {
     OWNED(credentials) c = calloc(1, sizeof *c);
     if (!c)
         return FAIL_NO_MEMORY();
     *c = (credentials){d, k, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
-    TRY(snapshot_load(d, &c->current));
+    TRY(credentials_load(c));
     *out = TAKE(c);
     return KVS_OK;
 }
@@ -115,7 +94,8 @@ static kvs_status make_key(char key[CREDENTIAL_KEY_LENGTH + 1]) {
 }
 
 static kvs_status insert_row(db *d, void *row) {
-    return credential_rows_insert(d, row);
+    TRY(credential_rows_insert(d, row));
+    return credentials_announce(d, &(snapshot){&(credential_row *){row}, 1});
 }
 
 static kvs_status add_row(credentials *c, credential_row *row, credential *out) {
@@ -124,7 +104,7 @@ static kvs_status add_row(credentials *c, credential_row *row, credential *out) 
     TRY(snapshot_copy_row(row, &added));
     TRY(snapshot_with(&c->current, added, &next));
     TRY(db_write(c->db, insert_row, row));
-    publish(c, &next);
+    credentials_publish(c, &next);
     copy_out(TAKE(added), out);
     return KVS_OK;
 }
@@ -160,6 +140,50 @@ static kvs_status check_room(credentials *c, slice org) {
     return KVS_OK;
 }
 
+typedef struct {
+    const snapshot *revoked;
+    db_work *also;
+    void *context;
+} revocation;
+
+static kvs_status revoke_rows(db *d, void *context) {
+    const revocation *r = context;
+    uint64_t now_ms = clock_wall_ms();
+    for (size_t i = 0; i < r->revoked->count; i++)
+        TRY(credential_rows_revoke(d, &r->revoked->rows[i]->id, now_ms));
+    TRY(credentials_announce(d, r->revoked));
+    return r->also ? r->also(d, r->context) : KVS_OK;
+}
+
+/* Allocates first, so that nothing can fail between the commit and its taking effect. */
+static kvs_status revoke_selected(credentials *c, const selection *s, db_work *also,
+                                  void *context) {
+    SCOPED(snapshot) kept = {0};
+    SCOPED(snapshot) revoked = {0};
+    TRY(snapshot_filter(&c->current, s, false, &kept));
+    TRY(snapshot_filter(&c->current, s, true, &revoked));
+    TRY(db_write(c->db, revoke_rows, &(revocation){&revoked, also, context}));
+    credentials_publish(c, &kept);
+    for (size_t i = 0; i < revoked.count; i++)
+        free(revoked.rows[i]);
+    return KVS_OK;
+}
+
+/* Another node may have erased the user between its creation and the key's. An erasure revokes
+ * keys under the tree's lock, so one that gets it after this does see the key. */
+static kvs_status confirm_user(credentials *c, const scope_path *path, const credential_row *row) {
+    opaque_id id;
+    kvs_status status = keyring_create(c->keyring, path, &id);
+    if (status == KVS_OK && opaque_id_equal(&id, &row->user_id))
+        return KVS_OK;
+    outcome why;
+    outcome_save(&why, status != KVS_OK
+                           ? status
+                           : FAIL(KVS_CONFLICT, "the user was erased meanwhile; try again"));
+    TRY(revoke_selected(c, &(selection){.id = row->id}, NULL, NULL));
+    return outcome_restore(&why);
+}
+
 kvs_status credentials_create(credentials *c, const scope_path *path, const credential_terms *terms,
                               credential *out, char key[CREDENTIAL_KEY_LENGTH + 1]) {
     size_t depth = scope_depth(path);
@@ -185,35 +209,8 @@ kvs_status credentials_create(credentials *c, const scope_path *path, const cred
         row.user_id = scope_id;
     TRY(make_key(key));
     identify(slice_text(key), &row);
-    return add_row(c, &row, out);
-}
-
-typedef struct {
-    const snapshot *revoked;
-    db_work *also;
-    void *context;
-} revocation;
-
-static kvs_status revoke_rows(db *d, void *context) {
-    const revocation *r = context;
-    uint64_t now_ms = clock_wall_ms();
-    for (size_t i = 0; i < r->revoked->count; i++)
-        TRY(credential_rows_revoke(d, &r->revoked->rows[i]->id, now_ms));
-    return r->also ? r->also(d, r->context) : KVS_OK;
-}
-
-/* Allocates first, so that nothing can fail between the commit and its taking effect. */
-static kvs_status revoke_selected(credentials *c, const selection *s, db_work *also,
-                                  void *context) {
-    SCOPED(snapshot) kept = {0};
-    SCOPED(snapshot) revoked = {0};
-    TRY(snapshot_filter(&c->current, s, false, &kept));
-    TRY(snapshot_filter(&c->current, s, true, &revoked));
-    TRY(db_write(c->db, revoke_rows, &(revocation){&revoked, also, context}));
-    publish(c, &kept);
-    for (size_t i = 0; i < revoked.count; i++)
-        free(revoked.rows[i]);
-    return KVS_OK;
+    TRY(add_row(c, &row, out));
+    return row.kind == CREDENTIAL_USER && db_is_shared(c->db) ? confirm_user(c, path, &row) : KVS_OK;
 }
 
 kvs_status credentials_revoke(credentials *c, const opaque_id *id, credential *out) {

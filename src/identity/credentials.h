@@ -78,3 +78,9 @@ uint64_t credentials_count_inside(credentials *c, const scope_path *path, const 
 KVS_MUST_USE kvs_status credentials_revoke_inside(credentials *c, const scope_path *path,
                                                   const opaque_id *user_id, db_work *also,
                                                   void *context);
+
+/* In a fleet, these take in what other nodes have done: by the numbered changes, the same with the
+ * hold, or by reading everything. */
+KVS_MUST_USE kvs_status credentials_follow(credentials *c);
+KVS_MUST_USE kvs_status credentials_follow_held(credentials *c);
+KVS_MUST_USE kvs_status credentials_reload(credentials *c);

@@ -3,7 +3,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/diag.h"
 #include "base/thread.h"
+#include "db/change_rows.h"
 
 struct policies {
     db *db;
@@ -117,6 +119,7 @@ static kvs_status amend(db *d, void *context) {
             TRY(policy_rows_put(d, &row));
     }
     TRY(policy_rows_count_change(d, c->org));
+    TRY(change_rows_append(d, CHANGE_POLICY, (slice){0}));
     TRY(policy_load(d, policy_settings(a->now), &a->next));
     TRY(check_room(a, c->org, POLICIES_MAX_PER_ORG));
     return check_room(a, (slice){0}, POLICIES_MAX_SCOPES);
@@ -142,4 +145,13 @@ kvs_status policies_configure(policies *p, keyring *k, const settings *s) {
     policy_snapshot *next;
     TRY(policy_load(p->db, s, &next));
     return publish(p, k, next);
+}
+
+kvs_status policies_reload(policies *p, keyring *k) {
+    LOCKED(&p->changing);
+    policy_snapshot *next;
+    TRY(policy_load(p->db, policy_settings(p->current), &next));
+    if (publish(p, k, next) != KVS_OK)
+        diag(DIAG_WARNING, "a former policy's keys are not yet gone: %s", status_message());
+    return KVS_OK;
 }

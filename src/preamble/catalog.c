@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "crypto/random.h"
+#include "db/change_rows.h"
 #include "keys/public.h"
 
 struct catalog {
@@ -42,7 +43,8 @@ static kvs_status copy_row(void *context, const preamble_row *row) {
 static kvs_status find_key(catalog *c, const catalog_listing *held, preamble **it) {
     preamble *found = NULL;
     for (size_t i = 0; i < held->count && !found; i++)
-        if (held->items[i]->pin && opaque_id_equal(&held->items[i]->row.id, &(*it)->row.id))
+        if (held->items[i]->pin && pin_alive(held->items[i]->pin) &&
+            opaque_id_equal(&held->items[i]->row.id, &(*it)->row.id))
             found = preamble_retain(held->items[i]);
     OWNED(pin) p = NULL;
     if (!found) {
@@ -79,19 +81,6 @@ kvs_status catalog_open(db *d, keyring *k, catalog **out) {
     return KVS_OK;
 }
 
-kvs_status catalog_reload(catalog *c) {
-    LOCKED(&c->changing);
-    OWNED(catalog) fresh = NULL;
-    TRY(catalog_open(c->db, c->keyring, &fresh));
-    pthread_mutex_lock(&c->mutex);
-    catalog_listing stale = c->held;
-    c->held = fresh->held;
-    pthread_mutex_unlock(&c->mutex);
-    fresh->held = stale;
-    c->additions++;
-    return KVS_OK;
-}
-
 /* With the mutex held. Drops those that are gone, and `removed`, which may be NULL. */
 static void prune(catalog *c, const preamble *removed) {
     size_t kept = 0;
@@ -122,6 +111,15 @@ void catalog_list(catalog *c, catalog_listing *out) {
         keyless |= !out->items[i]->pin;
     if (keyless && load(c, out) == KVS_OK)
         list_held(c, out);
+}
+
+kvs_status catalog_reload(catalog *c) {
+    LOCKED(&c->changing);
+    SCOPED(catalog_listing) held = {0};
+    list_held(c, &held);
+    TRY(load(c, &held));
+    c->additions++;
+    return KVS_OK;
 }
 
 uint64_t catalog_additions(const catalog *c) {
@@ -179,11 +177,13 @@ static kvs_status check_room(const catalog_listing *all, const scope_path *owner
 }
 
 static kvs_status insert_row(db *d, void *row) {
-    return preamble_rows_insert(d, row);
+    TRY(preamble_rows_insert(d, row));
+    return change_rows_append(d, CHANGE_PREAMBLES, (slice){0});
 }
 
 static kvs_status delete_row(db *d, void *row) {
-    return preamble_rows_delete(d, &((preamble_row *)row)->id);
+    TRY(preamble_rows_delete(d, &((preamble_row *)row)->id));
+    return change_rows_append(d, CHANGE_PREAMBLES, (slice){0});
 }
 
 static kvs_status destroy(catalog *c, preamble_row row) {

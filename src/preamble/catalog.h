@@ -12,7 +12,7 @@ enum { CATALOG_MAX_PER_OWNER = 16, CATALOG_MAX_PER_ORG = 64, CATALOG_MAX = 1024 
 
 /* `d` and `k` must outlive it. Call it after interrupted erasures are finished. */
 KVS_MUST_USE kvs_status catalog_open(db *d, keyring *k, catalog **out);
-/* Reads the rows again, for a key tree that was loaded after the catalog was opened. */
+/* Reads the rows again: the key tree was loaded late, or another node has changed them. */
 KVS_MUST_USE kvs_status catalog_reload(catalog *c);
 void catalog_free(catalog *c);
 DEFINE_OWNED(catalog, catalog_free)
