@@ -67,7 +67,5 @@ def test_a_conversation_moves_between_nodes_and_is_erased_on_all(fleet):
 
     erasure = erase(fleet, c, "acme/app/alice")
     assert outcomes(erasure) == dict.fromkeys("abc", "acknowledged")
-    print(erasure)
-    print(c.run("verify", "verified.jws", "--trust", "trust.json").stdout, a.run("status").stdout)
     for node in fleet.nodes:
         assert node.request("GET", "/v1/models", key=alice).status == 401
