@@ -10,7 +10,7 @@ from playwright.sync_api import Error, expect
 from admin_port import KvsealWithAdmin
 from browser import Console, chromium
 from harness import ask, document, model, wait_for
-from salted_mock import CHAT, COMPLETIONS, Mock
+from salted_mock import CHAT, COMPLETIONS, Mock, chat
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
 REVERSED = "\u202egnp.exe"
@@ -20,9 +20,9 @@ LONG = "W" * 250
 @pytest.fixture(scope="module")
 def server():
     """Beside llama-server stands an engine that loses the salt on one route."""
-    leaky = Mock(routes=(CHAT, COMPLETIONS), drops_salt=(COMPLETIONS,))
-    leaky.start()
-    with closing(leaky), KvsealWithAdmin(models=[model(), leaky.entry(name="leaky")]) as kvseal:
+    leaky = Mock(routes=(CHAT, COMPLETIONS), drops_salt=(COMPLETIONS,)).start()
+    settings = {"models": [model(), leaky.entry(name="leaky")], "watch": {"probes": 8}}
+    with closing(leaky), KvsealWithAdmin(**settings) as kvseal:
         kvseal.start()
         kvseal.operator = kvseal.make_key("--role", "operator")
 
@@ -91,7 +91,12 @@ def test_from_a_new_key_to_a_certificate(console, server, tmp_path):
     assert admin(server, "history", span="day")["points"][-1]["tiers"][0]["used"] > 0
     console.open("Cache")
     expect(console.main.locator(".series-0 .bars")).to_have_attribute("d", re.compile("^M"))
-    console.open("Tenants").press("Usage of acme/chat")
+    console.open("Tenants")
+    for action, shown in ("Policy of", "reuseusersettings"), ("Advice for", "Too little data"):
+        console.press(f"{action} acme/chat")
+        expect(console.dialog).to_contain_text(shown)
+        console.press("Close")
+    console.press("Usage of acme/chat")
     console.await_view("Usage")
     expect(console.tile("Requests")).to_have_text("2")
     shown = float(console.tile("Hit rate").inner_text().removesuffix("%"))
@@ -161,6 +166,23 @@ def test_a_leak_has_its_cause_and_remedy_and_no_verdict_outlasts_the_server(cons
     console.page.unroute("**/v1/status")
     console.press("Try again")
     expect(console.rows("isolated")).to_have_count(3)
+
+
+def test_an_alert_shows_its_evidence_and_its_response_is_lifted(console, server):
+    key = new_key(server, f"wary/{MARKUP}/eve")
+    admin(server, "policy/set", scope="wary", reuse="project", on_probing="suspend", value_at_risk="9000")
+    guesses = (f"{document('known', 40)} guess {number}" for number in range(1000))
+    wait_for(lambda: chat(server, key, next(guesses), "leaky").status == 403, "a suspension")
+    console.sign_in(server.operator).open("Audit plan")
+    expect(console.rows().first).to_contain_text(f"wary/{MARKUP}9,0001")
+    console.open("Alerts").field("Show").select_option("With a response in force")
+    expect(console.rows()).to_have_text([re.compile(f"probing.*{re.escape(MARKUP)}.*suspended")])
+    console.main.get_by_text("Evidence").click()
+    expect(console.main.get_by_text("first seen")).to_be_visible()
+    console.press("Lift the response")
+    console.press("Lift")
+    expect(console.main).to_contain_text("All quiet")
+    assert chat(server, key, "hello", "leaky").status == 200
 
 
 def test_each_role_sees_its_own(console, server):

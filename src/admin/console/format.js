@@ -1,6 +1,7 @@
 // Numbers, times and scopes as text.
 
 export const NONE = "–";
+export const DAY_MS = 86_400_000;
 
 const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
@@ -32,7 +33,7 @@ export function duration(seconds) {
 // All times are UTC, like the log's and the usage table's.
 export const moment = (iso) => iso.slice(0, 19).replace("T", " ");
 export const clock = (iso) => iso.slice(11, 19);
-export const daysAgo = (days) => new Date(Date.now() - days * 86_400_000).toISOString().slice(0, 10);
+export const daysAgo = (days) => new Date(Date.now() - days * DAY_MS).toISOString().slice(0, 10);
 
 // The server's messages start in lower case and have no full stop.
 export function sentence(text) {

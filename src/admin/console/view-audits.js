@@ -1,6 +1,6 @@
 // Where the audit budget goes, and what the audits found.
 import { read } from "./api.js";
-import { count, decimal, duration, percent, sentence } from "./format.js";
+import { count, decimal, duration, percent, plural, sentence } from "./format.js";
 import { verdictBadge } from "./isolation.js";
 import { live } from "./live.js";
 import { card, empty, gauge, notice, projectOf, small, table, tiles, time } from "./parts.js";
@@ -12,11 +12,11 @@ async function load() {
   return [
     !plan.budget && notice("warn", "The budget is zero, so no project is audited."),
     tiles(
-      ["Budget", decimal(plan.budget), `audits in ${duration(plan.period_s)}`],
+      ["Budget", plural(plan.budget, "audit"), `in ${duration(plan.period_s)}, on each node`],
       ["Projects", count(plan.projects_total), "in the draw"],
       plan.summary && ["Gain over uniform audits", percent(plan.summary.gain), "less for an adversary to win"],
-      plan.summary && ["Gini coefficient", decimal(plan.summary.gini), "0 if all projects are worth the same"]),
-    card({ title: "Plan", hint: "The chances are public; the draw is not" }, table(plan.projects, [
+      plan.summary && ["Gini coefficient", decimal(plan.summary.gini), "0 if all are worth the same"]),
+    card({ title: "Plan", hint: "Highest payoff first. Who is being audited now is never shown." }, table(plan.projects, [
       PROJECT,
       ["Value at risk", (row) => count(row.value_at_risk), "number"],
       ["Alerts", (row) => count(row.alerts), "number"],

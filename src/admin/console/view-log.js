@@ -1,7 +1,7 @@
 // Searches the audit log, newest record first.
 import { act, read } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, plural, splitScope } from "./format.js";
+import { DAY_MS, count, plural, splitScope } from "./format.js";
 import { actionButton, field, filters, inform, input, rowButton, select, submit } from "./forms.js";
 import { live } from "./live.js";
 import { badge, card, empty, notice, projectOf, shortId, small, table, time } from "./parts.js";
@@ -19,8 +19,8 @@ const KINDS = [
   ["key-create,key-revoke", "API keys"],
   ["policy-set,policy-unset,policy-change", "Policy"],
   ["allocation,expiry,tier", "Cache"],
-  ["alert", "Alerts"],
-  ["proof", "Proofs"],
+  ["alert,response-lift", "Alerts"],
+  ["proof,deep-audit", "Proofs and audits"],
 ];
 const TONES = { alert: "bad", refusal: "warn", "admin-denied": "warn", "erase-refused": "warn", erasure: "good" };
 const COMMON = new Set(["seq", "time", "kind", "org", "project", "user", "chain"]);
@@ -79,11 +79,11 @@ async function results(query) {
 function draw(preset) {
   const within = input({ value: preset.scope, placeholder: "org/project/user" });
   const kinds = select(KINDS, { onchange: () => content.reload() });
-  const text = input({ value: preset.text, placeholder: "an id, a model", maxlength: 256 });
+  const text = input({ placeholder: "an id, a model", maxlength: 256 });
   const [from, to] = [input({ type: "date" }), input({ type: "date" })];
   const content = live(async () => {
     const names = splitScope(within.value);
-    const day = (control, later) => control.value && Math.max(0, control.valueAsNumber + later * 86_400_000);
+    const day = (control, later) => control.value && Math.max(0, control.valueAsNumber + later * DAY_MS);
     return results({
       scope: names.length > 2 ? within.value.split("/", 2).join("/") : within.value,
       user: names.length > 2 ? (await act("audit/pseudonym", { scope: within.value })).user : "",

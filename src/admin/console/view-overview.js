@@ -1,7 +1,7 @@
 // Whether the node serves, what is wrong, and how much is reused.
 import { caller, read } from "./api.js";
 import { h } from "./dom.js";
-import { count, daysAgo, duration, percent, plural, reused, sentence, short } from "./format.js";
+import { DAY_MS, count, daysAgo, duration, percent, plural, reused, sentence, short } from "./format.js";
 import { fleetCard } from "./fleet.js";
 import { isolationCard, routesOf } from "./isolation.js";
 import { live } from "./live.js";
@@ -9,6 +9,7 @@ import { card, code, notice, table, tiles } from "./parts.js";
 import { byDay, condense, hitRateChart, tierName, tokenChart } from "./trends.js";
 
 const DAYS = 30;
+const MOST_ALERTS = 100;
 
 function problemsOf(status, routes) {
   const closed = routes.filter((row) => row.replica.up && !row.open && row.proof !== "pending").length;
@@ -39,6 +40,14 @@ const trafficTiles = ({ total, covers }) => [
   ["Requests", count(total.requests), `in the last ${covers}`],
 ];
 
+// In a fleet these are all nodes' alerts.
+async function alertTile() {
+  const { alerts } = await read("alerts", { limit: MOST_ALERTS });
+  const recent = alerts.filter((alert) => Date.now() - Date.parse(alert.time) < DAY_MS).length;
+  return ["Alerts", recent === MOST_ALERTS ? `${recent}+` : recent,
+    ["in the last day · ", h("a", { href: "#alerts" }, "see them")]];
+}
+
 const trafficCharts = (trend) => h("div.columns", {}, hitRateChart(trend), tokenChart(trend));
 
 function refusalCard(refusals) {
@@ -50,7 +59,7 @@ function refusalCard(refusals) {
 }
 
 async function drawNode() {
-  const [status, history] = await Promise.all([read("status"), read("history", {})]);
+  const [status, history, alerts] = await Promise.all([read("status"), read("history", {}), alertTile()]);
   const trend = condense(history);
   const routes = routesOf(status.models);
   const problems = problemsOf(status, routes);
@@ -60,8 +69,7 @@ async function drawNode() {
     (problems.length ? problems : [fine]).map(banner),
     tiles(
       ["Isolated routes", `${isolated} of ${routes.length}`, `on ${plural(status.models.length, "model")}`],
-      ...trafficTiles(trend),
-      ["Alerts", count(status.log.alerts_total), ["since the start · ", h("a", { href: "#alerts" }, "see them")]]),
+      ...trafficTiles(trend), alerts),
     trafficCharts(trend),
     isolationCard(routes),
     status.fleet && fleetCard(status.fleet),
@@ -71,13 +79,14 @@ async function drawNode() {
 
 // The node's own figures speak of every org, so one org gets its usage instead.
 async function drawOrg() {
-  const [status, usage, tenants] = await Promise.all([
-    read("status"), read("usage", { by: "day", from: daysAgo(DAYS - 1) }), read("tenants/list", {})]);
+  const [status, usage, tenants, alerts] = await Promise.all([
+    read("status"), read("usage", { by: "day", from: daysAgo(DAYS - 1) }), read("tenants/list", {}), alertTile()]);
   const trend = byDay(usage, DAYS);
   return [
     banner(status.healthy ? ["good", "Serving", `kvseal ${status.version} is taking requests`]
       : ["bad", "Not serving", "an operator can see why"]),
-    tiles(["Projects", count(tenants.projects_total), h("a", { href: "#tenants" }, "see them")], ...trafficTiles(trend)),
+    tiles(["Projects", count(tenants.projects_total), h("a", { href: "#tenants" }, "see them")],
+      ...trafficTiles(trend), alerts),
     trafficCharts(trend),
   ];
 }

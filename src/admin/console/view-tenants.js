@@ -15,7 +15,9 @@ const reuseBadge = (reuse) => badge(reuse, ["project", "org"].includes(reuse) ? 
 function showPolicy(project) {
   inform("Policy in force", async () => {
     const { policy } = await read("policy/show", { scope: project });
-    return [scope(project), table(Object.entries(policy), [
+    const inherited = ([, rule]) => rule.from === "settings";
+    const rules = Object.entries(policy).sort((a, b) => inherited(a) - inherited(b));
+    return [scope(project), table(rules, [
       ["Rule", ([name]) => code(name)],
       ["Value", ([, { value, org_limit }]) => [value, org_limit && small(`${org_limit.value} for the org`)], "prose"],
       ["From", ([, rule]) => rule.from],
