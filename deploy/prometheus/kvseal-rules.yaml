@@ -85,5 +85,5 @@ groups:
         expr: increase(kvseal_alerts_total[15m]) > 0
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.instance }} raised an alert"
+          summary: "{{ $labels.instance }} raised an alert about itself"
           description: "`kvseal alerts` explains it."

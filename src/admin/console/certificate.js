@@ -24,9 +24,11 @@ export function describeCertificate({ id, certificate }) {
       ["Certified (UTC)", time(issued)],
       ["Cache keys destroyed", count(erasure.generations_destroyed)],
       ["API keys revoked", count(erasure.keys_revoked)],
+      erasure.nodes && ["Nodes", erasure.nodes.map(({ name, outcome }) => h("div", {}, `${name}: ${outcome}`))],
       ["Root key", [erasure.root.location, small(erasure.root.assurance)]]),
     table(erasure.places, [
-      ["Place", (place) => h("details", {}, h("summary", {}, place.name), small(place.detail)), "prose"],
+      ["Place", (place) => h("details", {}, h("summary", {}, place.name), small(place.detail),
+        place.nodes && small(`On ${place.nodes.join(", ")}.`)), "prose"],
       ["Observed", (place) => badge(place.status, TONES[place.status] ?? "good")],
     ]),
     h("details", {}, h("summary", {}, "What kvseal does not control"),

@@ -19,6 +19,7 @@ function problemsOf(status, routes) {
     ["bad", "Not serving", status.problem],
     ["bad", "Audit log", status.log.problem],
     ["bad", "Fleet", status.fleet?.problem],
+    ...(status.fleet?.nodes ?? []).map((node) => ["warn", `Node ${node.name}`, node.problem]),
     ["bad", "Key tree", status.keys.problem],
     ["bad", "Isolation", closed && `${plural(closed, "route")} closed; the cause is below`],
     ["bad", "Engines", down && `${plural(down, "replica")} down; the cause is below`],
