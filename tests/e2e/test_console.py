@@ -170,7 +170,14 @@ def test_a_leak_has_its_cause_and_remedy_and_no_verdict_outlasts_the_server(cons
 
 def test_an_alert_shows_its_evidence_and_its_response_is_lifted(console, server):
     key = new_key(server, f"wary/{MARKUP}/eve")
-    admin(server, "policy/set", scope="wary", reuse="project", on_probing="suspend", value_at_risk="9000")
+    admin(
+        server,
+        "policy/set",
+        scope="wary",
+        reuse="project",
+        on_probing="suspend",
+        value_at_risk="9000",
+    )
     guesses = (f"{document('known', 40)} guess {number}" for number in range(1000))
     wait_for(lambda: chat(server, key, next(guesses), "leaky").status == 403, "a suspension")
     console.sign_in(server.operator).open("Audit plan")
