@@ -46,7 +46,7 @@ class Console:
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("console", self._heard)
         self.page.on("request", lambda request: self.requests.append(request.url))
-        self.main, self.dialog = self.page.locator("main"), self.page.locator("dialog")
+        self.main, self.dialog = self.page.locator("main"), self.page.locator("dialog[open]")
 
     def _heard(self, message):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
