@@ -1,27 +1,14 @@
-/* Catching up with the database, and the lease that depends on it. */
+/* Catching up with the database, and noticing when it has gone back in time. */
 #include "keys/member.h"
-
-#include <time.h>
 
 #include "keys/root_outage.h"
 
 enum { ATTEMPTS = 16 };
 
-uint64_t keyring_lease_clock_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
-static pin_fate judge_by_use_of_keys(const pin *p, const void *unused) {
-    (void)unused;
-    return p->leased ? PIN_GENERATION_DESTROYED : PIN_SPARED;
-}
-
 /* Under `mutex`. */
 static kvs_status forget_tree(member *m) {
     keyring *k = m->keyring;
-    pin_set_kill(&k->pins, judge_by_use_of_keys, NULL);
+    lease_kill_pins(k);
     slots_clear(&k->slots);
     pages_reset(k->pages);
     m->adrift = true;
@@ -216,71 +203,5 @@ kvs_status follow_now(member *m, follow_depth depth) {
     TRY_IN(follow_run(m, depth), "cannot follow the key tree");
     if (!k->lost && m->two_roots && (!m->seen.writer || member_silent_beat(m, &m->seen)))
         note_unfinished(m);
-    return KVS_OK;
-}
-
-uint64_t follow_watch_lease(member *m) {
-    pin_set *pins = &m->keyring->pins;
-    uint64_t now_ms = pins->lease_clock_ms(), until_ms = pins->lease_until_ms;
-    if (now_ms < until_ms)
-        return until_ms - now_ms;
-    if (!m->lapsed)
-        pin_set_kill(pins, judge_by_use_of_keys, NULL);
-    m->lapsed = true;
-    return 0;
-}
-
-static uint64_t erasures_heard(member *m) {
-    LOCKED(&m->keyring->mutex);
-    return m->erasures_heard;
-}
-
-/* An erasure revokes keys before it commits the tree, so a reload that begins now sees that. */
-static kvs_status refresh_credentials(member *m) {
-    keyring *k = m->keyring;
-    while (k->pins.credentials_stale) {
-        uint64_t heard = erasures_heard(m);
-        if (m->hooks->refresh)
-            TRY(m->hooks->refresh(m->hooks));
-        LOCKED(&k->mutex);
-        k->pins.credentials_stale = heard != m->erasures_heard;
-    }
-    return KVS_OK;
-}
-
-typedef enum { LEASE_KEPT, LEASE_REGAINED, LEASE_RAN_OUT } renewal;
-
-static renewal extend_lease(member *m, uint64_t until_ms, bool may_regain) {
-    keyring *k = m->keyring;
-    LOCKED(&k->mutex);
-    bool over = !follow_watch_lease(m);
-    if (until_ms <= k->pins.lease_until_ms || until_ms <= k->pins.lease_clock_ms())
-        return LEASE_KEPT;
-    if (over && !may_regain)
-        return LEASE_RAN_OUT;
-    if (over) {
-        pin_set_kill(&k->pins, judge_by_use_of_keys, NULL); /* public ones, made meanwhile */
-        pthread_cond_signal(&k->wake);
-    }
-    m->lapsed = false;
-    k->pins.lease_until_ms = until_ms;
-    return over ? LEASE_REGAINED : LEASE_KEPT;
-}
-
-/* A node that was away may have missed an erasure which the database has since lost. The keeper
- * alone can tell, by no longer having the root. */
-kvs_status keyring_follow(keyring *k, uint64_t until_ms, bool *regained) {
-    member *m = k->member;
-    renewal result = LEASE_KEPT;
-    for (bool go = m; go; go = result == LEASE_RAN_OUT) {
-        bool returning = until_ms && !pin_set_has_lease(&k->pins);
-        if (returning && root_outage_lasts(k))
-            return FAIL(KVS_UNAVAILABLE, "the root cannot be reached, so this node takes no lease");
-        TRY(follow_now(m, returning ? FOLLOW_AND_CHECK : FOLLOW_CHANGES));
-        TRY(refresh_credentials(m));
-        result = extend_lease(m, until_ms, returning);
-    }
-    if (regained)
-        *regained = result == LEASE_REGAINED;
     return KVS_OK;
 }

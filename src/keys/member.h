@@ -62,7 +62,9 @@ KVS_MUST_USE kvs_status follow_run(member *m, follow_depth depth);
 KVS_MUST_USE kvs_status follow_now(member *m, follow_depth depth);
 
 /* Under `mutex`: kills the pins of a lease that is over, or gives the time left to it. */
-uint64_t follow_watch_lease(member *m);
+uint64_t lease_watch(member *m);
+/* Kills every pin that holds a key of the tree. */
+void lease_kill_pins(keyring *k);
 
 /* Under `writer`, without `mutex`. The first makes those leaves (uint32_t) what the pages say. The
  * second destroys the drafts that can no longer be committed, or all of them. */
