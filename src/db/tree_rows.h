@@ -41,7 +41,8 @@ KVS_MUST_USE kvs_status tree_rows_read(db *d, uint64_t known, uint64_t first, tr
 /* Appends the sealed page. KVS_NOT_FOUND if the snapshot lacks it. */
 KVS_MUST_USE kvs_status tree_snapshot_page(const tree_snapshot *s, uint32_t id, buf *out);
 
-/* Makes `token` the writer if there is none, if it is `former`, or if the beat is still `silent`. */
+/* Makes `token` the writer if there is none, if it is `former`, or if the beat is still `silent`.
+ */
 KVS_MUST_USE kvs_status tree_rows_lock(db *d, uint64_t token, uint64_t former, uint64_t silent,
                                        bool *taken);
 KVS_MUST_USE kvs_status tree_rows_unlock(db *d, uint64_t token);

@@ -184,9 +184,8 @@ kvs_status keyring_pin(keyring *k, const caller *who, scope_level widest, pin **
     slot *generation = NULL, *share = NULL;
     kvs_status found = find_generation(k, &line, who, reuse, now_ms, &generation);
     p->early = found == KVS_CONFLICT;
-    if (found == KVS_OK &&
-        (reuse != SCOPE_ORG ||
-         find_share(k, line.scopes[SCOPE_PROJECT], generation, &share) == KVS_OK)) {
+    if (found == KVS_OK && (reuse != SCOPE_ORG || find_share(k, line.scopes[SCOPE_PROJECT],
+                                                             generation, &share) == KVS_OK)) {
         note_use(k, generation, &rule, now_ms);
     } else {
         generation = NULL;

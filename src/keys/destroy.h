@@ -45,7 +45,8 @@ KVS_MUST_USE kvs_status destroy_resume(keyring *k, const opaque_id *slot_ids, si
 
 /* After following another node's erasure of a session, which may have had no slot: marks the pins
  * of its running requests as an erased caller's. Touches memory only. */
-void destroy_cancel(keyring *k, const opaque_id *user_pseudonym, const opaque_id *session_pseudonym);
+void destroy_cancel(keyring *k, const opaque_id *user_pseudonym,
+                    const opaque_id *session_pseudonym);
 
 /* Succeeds once all that was destroyed in memory is destroyed for good. Blocks. */
 KVS_MUST_USE kvs_status destroy_settle(keyring *k);

@@ -37,9 +37,9 @@ typedef struct {
     /* May be NULL. Called on any thread, also inside keyring_open; it must not call keyring_*. */
     void (*on_event)(void *context, const keyring_event *event);
     void *context;
-    uint64_t (*now_ms)(void);   /* NULL: clock_wall_ms */
-    const keyring_rules *rules; /* may be NULL */
-    root_provider *root;        /* must outlive the keyring; NULL: the file in state_folder */
+    uint64_t (*now_ms)(void);    /* NULL: clock_wall_ms */
+    const keyring_rules *rules;  /* may be NULL */
+    root_provider *root;         /* must outlive the keyring; NULL: the file in state_folder */
     struct keyring_fleet *fleet; /* must outlive the keyring; NULL on one node */
 } keyring_options;
 

@@ -7,8 +7,9 @@
 typedef struct keyring_fleet {
     /* Runs inside the transaction of each commit to the tree, so that other nodes can be told. */
     kvs_status (*announce)(struct keyring_fleet *, db *d);
-    /* Reloads the credentials. keyring_follow calls it, under no lock, after another node's erasure.
-     * Until then no org, project or user is created here, as a revoked key could bring one back. */
+    /* Reloads the credentials. keyring_follow calls it, under no lock, after another node's
+     * erasure. Until then no org, project or user is created here, as a revoked key could bring one
+     * back. */
     kvs_status (*refresh)(struct keyring_fleet *);
     uint64_t patience_ms;       /* a writer that is silent for so long is replaced; 0: 3 seconds */
     uint64_t (*clock_ms)(void); /* for the lease and the patience; NULL: keyring_lease_clock_ms */

@@ -25,8 +25,8 @@ typedef struct member {
     buf root_names;                /* as the provider has them, if `names_known` */
     bool names_known, two_roots;
     bool retry_lost; /* the last attempt to catch up had no result */
-    bool erasing;   /* the next commit erases a scope */
-    outcome barred; /* why this writer may not commit */
+    bool erasing;    /* the next commit erases a scope */
+    outcome barred;  /* why this writer may not commit */
 
     /* Under the keyring's `mutex`. */
     bool adrift;      /* memory may differ from `head` in any leaf; changes under both locks */

@@ -11,8 +11,8 @@ typedef struct {
     pthread_mutex_t mutex; /* taken after the keyring's, and before a pin's */
     pthread_cond_t progressed;
     list pins;
-    _Atomic uint64_t durable; /* every change up to this number is in the database */
-    atomic_bool failing; /* the last commit failed */
+    _Atomic uint64_t durable;         /* every change up to this number is in the database */
+    atomic_bool failing;              /* the last commit failed */
     uint64_t (*lease_clock_ms)(void); /* NULL on one node, whose lease never ends */
     _Atomic uint64_t lease_until_ms;
     atomic_bool credentials_stale; /* see keyring_fleet.refresh */
@@ -26,7 +26,7 @@ struct pin {
     bool leased; /* it works only while the set's lease lasts */
     bool early;  /* it is uncached only because credentials were stale */
     opaque_id generation, org, user, pseudonym;
-    opaque_id session; /* its pseudonym, in a fleet */
+    opaque_id session;           /* its pseudonym, in a fleet */
     uint64_t tags[SCOPE_LEVELS]; /* keyed hashes of the caller's names */
     uint64_t changes[3];         /* those that made its user, generation and share */
     pin_set *set;

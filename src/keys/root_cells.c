@@ -21,7 +21,7 @@ struct root_cells {
     root_file file;
     root_keeper *keepers[KEEPERS]; /* NULL for the type `file` */
     root_names names;
-    root_recorder *recorder; /* in a fleet, in place of the file of names */
+    root_recorder *recorder;           /* in a fleet, in place of the file of names */
     bool moving;                       /* a root was last seen elsewhere than where new ones go */
     char assurances[2][ASSURANCE_MAX]; /* by names.moved; each is written once */
 };

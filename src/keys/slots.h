@@ -33,10 +33,10 @@ typedef struct slot {
     secret_key secret;
     opaque_id id;
     struct slot *parent;
-    uint64_t change;          /* the numbered change that made it; 0 if it was loaded */
-    _Atomic uint64_t used_ms; /* of a generation */
+    uint64_t change;           /* the numbered change that made it; 0 if it was loaded */
+    _Atomic uint64_t used_ms;  /* of a generation */
     _Atomic uint64_t saved_ms; /* used_ms as its leaf last had it */
-    uint64_t born_ms;         /* of a generation */
+    uint64_t born_ms;          /* of a generation */
     uint32_t index;
     uint32_t children;            /* the slots that point here; a destroyed one stays for them */
     uint32_t scopes, generations; /* the live ones from here down; scopes are users and sessions */

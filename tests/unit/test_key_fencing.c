@@ -246,7 +246,8 @@ static void mix(tree_fleet *f, uint64_t seed) {
         if (what < 10) {
             held_pin *h = &held[move % HELD];
             pin_release(h->pin);
-            *h = (held_pin){keys_rig_pin(&n->keys, name_scope(scope, SCOPE_LEVELS).text), scope, node};
+            *h = (held_pin){keys_rig_pin(&n->keys, name_scope(scope, SCOPE_LEVELS).text), scope,
+                            node};
         } else if (what < 12) {
             scope_text erased = name_scope(scope, 1 + test_random(&seed) % SCOPE_LEVELS);
             kvs_status status = erase(n, erased.text);

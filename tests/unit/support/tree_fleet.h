@@ -29,7 +29,8 @@ typedef struct {
     tree_node nodes[TREE_NODES];
 } tree_fleet;
 
-/* The clock of leases stands still, but while `hurried` each reading outlasts a writer's patience. */
+/* The clock of leases stands still, but while `hurried` each reading outlasts a writer's patience.
+ */
 extern _Atomic uint64_t tree_clock_ms;
 extern atomic_bool tree_hurried;
 #define TREE_LEASE_MS (UINT64_C(1) << 40)
