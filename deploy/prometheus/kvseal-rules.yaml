@@ -30,6 +30,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use its key tree"
           description: Caching and erasure need it. `kvseal status` gives the cause.
+      - alert: KvsealLeaseLost
+        expr: kvseal_fleet_leased == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost its lease on the fleet"
+          description: It serves uncached for a while, then refuses. Check its way to PostgreSQL.
       - alert: KvsealReplicaDown
         expr: kvseal_replicas{state="down"} > 0
         for: 5m

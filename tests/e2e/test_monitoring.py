@@ -1,15 +1,20 @@
-"""The Grafana dashboard and the alert rules, against promtool and a real node's metrics."""
+"""Watching a real fleet: the dashboard and the alert rules through promtool, and the console."""
 
 import json
 import re
 import subprocess
+from contextlib import closing
 
 import pytest
 import yaml
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
-from admin_port import KvsealWithAdmin
-from harness import ROOT, ask
+from browser import Console, chromium
+from harness import ROOT
+from harness.fleet import Fleet
+from harness.server import Server
+from salted_mock import CHAT, Mock, chat
 
 PROMTOOL = ROOT / ".deps/promtool/promtool"
 RULES = ROOT / "deploy/prometheus/kvseal-rules.yaml"
@@ -27,11 +32,12 @@ FAULTS = {
     "KvsealNotServing": ("kvseal_healthy", {}, "0x20"),
     "KvsealLogUnwritable": ("kvseal_log_writable", {}, "0x20"),
     "KvsealKeysUnavailable": ("kvseal_keys_ok", {}, "0x20"),
+    "KvsealLeaseLost": ("kvseal_fleet_leased", {}, "0x20"),
     "KvsealReplicaDown": ("kvseal_replicas", {"state": "down"}, "1x20"),
     "KvsealRequestsFailing": ("kvseal_requests_total", {"result": "failed"}, "0+1x20"),
-    "KvsealTierUnwell": ("kvseal_tier_ok", {"type": "disk"}, "0x20"),
+    "KvsealTierUnwell": ("kvseal_tier_ok", {"type": "memory"}, "0x20"),
     "KvsealRouteClosed": ("kvseal_routes", {"state": "closed"}, "1x20"),
-    "KvsealBlocksDamaged": ("kvseal_tier_damaged_total", {"type": "disk"}, "0x15 1x4"),
+    "KvsealBlocksDamaged": ("kvseal_tier_damaged_total", {"type": "memory"}, "0x15 1x4"),
     "KvsealSuspiciousTraffic": ("kvseal_watch_alerts_total", {"kind": "probing"}, "0x15 1x4"),
     "KvsealWebhookDropped": ("kvseal_webhook_deliveries_total", {"result": "dropped"}, "0+1x20"),
     "KvsealAlertRaised": ("kvseal_alerts_total", {}, "0x15 1x4"),
@@ -39,13 +45,25 @@ FAULTS = {
 
 
 @pytest.fixture(scope="module")
-def samples():
+def fleet():
+    """Two nodes, of which the first has the admin listener `admin`."""
+    with (
+        closing(Mock(routes=(CHAT,)).start()) as mock,
+        Server() as admin,
+        Fleet("ab", tiers=(), lease="30s", models=[mock.entry()]) as nodes,
+    ):
+        nodes.nodes[0].settings["admin"] = {"listen": f"127.0.0.1:{admin.port}"}
+        nodes.admin, (first, _) = admin, nodes.start()
+        nodes.operator = first.json("key", "create", "--role", "operator")["key"]
+        assert chat(first, first.key("acme/chat/alice"), "hello").status == 200
+        first.request("GET", "/v1/models")
+        yield nodes
+
+
+@pytest.fixture(scope="module")
+def samples(fleet):
     """(name, labels, value) of a healthy node that has served one request and refused one."""
-    with KvsealWithAdmin() as kvseal:
-        kvseal.start()
-        ask(kvseal.user("acme/chat/alice"), "hello")
-        kvseal.request("GET", "/v1/models")
-        page = kvseal.admin.request("GET", "/metrics", key=kvseal.make_key("--role", "auditor"))
+    page = fleet.admin.request("GET", "/metrics", key=fleet.operator)
     families = text_string_to_metric_families(page.body.decode())
     found = [sample[:3] for family in families for sample in family.samples]
     return [(name, labels | TARGET, value) for name, labels, value in [*found, ("up", {}, 1)]]
@@ -130,3 +148,16 @@ def test_each_alert_fires_on_its_fault_alone_and_none_on_a_healthy_node(samples,
         return series, {firing: [(selector("", {"alertname": alert}), 1)] if alert else []}
 
     evaluate(tmp_path, [case(alert) for alert in [None, *FAULTS]])
+
+
+def test_the_console_shows_the_nodes_and_what_each_erased(fleet):
+    with chromium() as browser:
+        console = Console(browser, fleet.admin.url).sign_in(fleet.operator)
+        nodes = console.page.get_by_role("region", name="Nodes").locator("tbody tr")
+        expect(nodes).to_contain_text(["athis nodelive", "blive"])
+        console.open("Erasure").fill(Org="acme", Project="chat", User="alice")
+        console.press("Preview")
+        console.dialog.get_by_label("To confirm").fill("alice")
+        console.press("Erase")
+        expect(console.dialog).to_contain_text("b: acknowledged")
+        assert console.faults == []
