@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "db/postgres.h"
 #include "erase/crew.h"
+#include "fleet/herald.h"
 #include "gateway/project_proof.h"
 #include "sharing/commons.h"
 #include "store/sweeper.h"
@@ -139,6 +140,7 @@ kvs_status node_start_serving(node *n, gateway *g) {
     TRY(sweeper_start(n->sweeper));
     TRY(offload_hub_new(n->store, &n->offload));
     TRY(open_books(n));
+    TRY(herald_start(n->fleet, n->db, n->policies, n->accounts, &n->herald));
     TRY(commons_open(&(commons_parts){n->keyring, n->policies, n->store, n->log}, &n->commons));
     watch_subscribe(n->watch, commons_hear, n->commons);
     TRY(reach_new(n->settings->threads, &n->reach));
@@ -170,6 +172,7 @@ void node_free(node *n) {
     gateway_close(n->gateway);
     crew_stop(n->crew);
     watch_stop(n->watch);
+    herald_free(n->herald);
     meter_free(n->meter);
     accounts_free(n->accounts);
     roster_cleanup(&n->roster);

@@ -40,6 +40,7 @@ typedef struct {
     offload_hub *offload;
     accounts *accounts;
     meter *meter;
+    struct herald *herald;
     struct reach *reach;
     struct auditor *auditor;
     issuers *issuers;
