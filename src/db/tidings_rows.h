@@ -14,7 +14,6 @@ typedef struct {
     slice body;
 } tidings_row;
 
-/* Harmless if it is there already. */
 KVS_MUST_USE kvs_status tidings_rows_add(db *d, const tidings_row *row);
 
 /* Visits the fresh rows of other runs, each run's in order. */

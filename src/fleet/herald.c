@@ -32,8 +32,7 @@ struct herald {
     pthread_t thread;
     latch stop;
 
-    buf outgoing; /* kept as it is until it is known to be sent */
-    bool must_send, listening;
+    bool listening, interrupted;
     uint64_t number, sent_ms, listened_ms, pruned_ms;
     uint64_t caught_up_ms, doubted_ms;
     peer peers[FLEET_MAX_NODES];
@@ -83,28 +82,22 @@ static kvs_status hear(void *context, const tidings_row *row) {
     return KVS_OK;
 }
 
-static kvs_status compose(herald *h) {
-    SCOPED(buf) fresh = {0};
-    TRY(tidings_write(h->accounts, limits_now(), &fresh, &h->must_send));
-    h->must_send |= fresh.len > TIDINGS_HEAD && clock_ms() - h->sent_ms >= REPEAT_MS;
-    h->number += h->must_send;
-    h->outgoing = fresh;
-    fresh = (buf){0};
-    return KVS_OK;
+/* After an interruption the others may already have found the backlog in the usage, and must not
+ * count it twice. So it is left out, and a gap in the numbers sends them there. */
+static kvs_status tell(herald *h) {
+    SCOPED(buf) body = {0};
+    bool changed;
+    TRY(tidings_write(h->accounts, limits_now(), !h->interrupted, &body, &changed));
+    if (!changed && (body.len == TIDINGS_HEAD || clock_ms() - h->sent_ms < REPEAT_MS))
+        return KVS_OK;
+    h->number += h->interrupted ? 2 : 1;
+    h->sent_ms = clock_ms();
+    return tidings_rows_add(h->db,
+                            &(tidings_row){fleet_self(h->fleet)->run, h->number, buf_slice(&body)});
 }
 
-static kvs_status exchange(herald *h) {
-    const opaque_id *run = &fleet_self(h->fleet)->run;
-    if (!h->outgoing.len)
-        TRY(compose(h));
-    if (h->must_send) {
-        TRY(tidings_rows_add(h->db, &(tidings_row){*run, h->number, buf_slice(&h->outgoing)}));
-        h->must_send = false;
-        h->sent_ms = clock_ms();
-    }
-    TRY(tidings_rows_read(h->db, run, hear, h));
-    tidings_told(h->accounts);
-    buf_cleanup(&h->outgoing);
+static kvs_status listen_to_others(herald *h) {
+    TRY(tidings_rows_read(h->db, &fleet_self(h->fleet)->run, hear, h));
     if (clock_ms() - h->listened_ms >= TIDINGS_FRESH_MS)
         h->doubted_ms = clock_ms();
     h->listened_ms = clock_ms();
@@ -132,10 +125,13 @@ static void take_turn(herald *h) {
     OWNED(policy_snapshot) before = h->policy ? policy_retain(h->policy) : NULL;
     if (policies_follow(h->policies, &h->policy) != before)
         h->doubted_ms = clock_ms(); /* nobody told of what had no limit */
-    if (exchange(h) != KVS_OK)
-        tidings_unheard(h->accounts, limits_now());
-    else if (tidy(h, clock_ms()) != KVS_OK)
+    h->interrupted = tell(h) != KVS_OK || listen_to_others(h) != KVS_OK;
+    if (!h->interrupted && tidy(h, clock_ms()) != KVS_OK)
         h->doubted_ms = h->caught_up_ms = clock_ms();
+    if (h->interrupted)
+        tidings_unheard(h->accounts, limits_now());
+    else
+        tidings_told(h->accounts);
     for (peer *p = h->peers; p < h->peers + FLEET_MAX_NODES; p++)
         if (p->latest.len && clock_ms() - p->heard_ms >= SILENT_MS)
             drop_running(h, p);
@@ -146,7 +142,7 @@ static void *run(void *context) {
     do
         take_turn(h);
     while (!latch_wait_for(&h->stop, HERALD_MS));
-    if (accounts_shared(h->accounts) && exchange(h) != KVS_OK)
+    if (tell(h) != KVS_OK)
         diag(DIAG_WARNING, "other nodes were not told of the last requests: %s", status_message());
     return NULL;
 }
@@ -174,7 +170,6 @@ void herald_free(herald *h) {
     pthread_join(h->thread, NULL);
     for (size_t i = 0; i < FLEET_MAX_NODES; i++)
         buf_cleanup(&h->peers[i].latest);
-    buf_cleanup(&h->outgoing);
     policy_release(h->policy);
     free(h);
 }

@@ -9,9 +9,9 @@ enum { VERSION = 1 };
 /* Far above any real count. It keeps a damaged row from overflowing the sums. */
 #define MOST (INT64_C(1) << 48)
 
-static void write_entry(buf *out, const account *a) {
+static void write_entry(buf *out, const account *a, bool spending) {
     const account_news *n = &a->telling;
-    const int64_t numbers[] = {n->requests, n->tokens, n->spent, n->running, n->reserved};
+    const int64_t numbers[] = {n->requests, n->tokens, spending ? n->spent : 0, n->running, n->reserved};
     buf_field(out, a->org);
     buf_field(out, a->project);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
@@ -33,7 +33,7 @@ bool tidings_read_entry(cursor *c, tidings_entry *out) {
            n->reserved >= 0;
 }
 
-kvs_status tidings_write(accounts *all, limits_time now, buf *out, bool *changed) {
+kvs_status tidings_write(accounts *all, limits_time now, bool spending, buf *out, bool *changed) {
     *changed = false;
     buf_u8(out, VERSION);
     buf_u32(out, (uint32_t)(now.wall_ms / CALENDAR_DAY_MS));
@@ -48,7 +48,7 @@ kvs_status tidings_write(accounts *all, limits_time now, buf *out, bool *changed
         bool took = n->requests || n->tokens || n->spent;
         *changed |= took || n->running != a->told.running || n->reserved != a->told.reserved;
         if (took || n->running)
-            write_entry(out, a);
+            write_entry(out, a, spending);
     }
     return buf_status(out);
 }
@@ -77,7 +77,6 @@ void tidings_unheard(accounts *all, limits_time now) {
         charge(&a->tokens, tokens * others, now);
         a->untold.requests -= requests;
         a->untold.tokens -= tokens;
-        a->telling.requests = a->telling.tokens = 0;
         a->told.running = a->told.reserved = 0;
     }
 }

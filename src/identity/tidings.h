@@ -18,14 +18,15 @@ KVS_MUST_USE kvs_status tidings_check(slice tidings);
 KVS_MUST_USE bool tidings_read_entry(cursor *c, tidings_entry *out);
 
 /* Appends what was taken since the last tidings_told, and what is running. `changed` says whether
- * the others know less. Call it again only after tidings_told. */
-KVS_MUST_USE kvs_status tidings_write(accounts *all, limits_time now, buf *out, bool *changed);
+ * the others know less. Without `spending`, they are left to find what was spent in the usage. */
+KVS_MUST_USE kvs_status tidings_write(accounts *all, limits_time now, bool spending, buf *out,
+                                      bool *changed);
 
 /* That was sent, and the others' tidings have been taken in since. */
 void tidings_told(accounts *all);
 
 /* Neither was possible. What the others are supposed to have taken of the rates is charged for
- * good, which leaves this node its share. What it has spent is still to be told. */
+ * good, which leaves this node its share. What it has spent stays untold. */
 void tidings_unheard(accounts *all, limits_time now);
 
 typedef enum {

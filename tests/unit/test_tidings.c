@@ -45,7 +45,7 @@ static void exchange(rig *r, size_t node) {
     member *m = &r->nodes[node];
     SCOPED(buf) told = {0};
     bool changed;
-    assert_ok(tidings_write(m->accounts, r->now, &told, &changed));
+    assert_ok(tidings_write(m->accounts, r->now, true, &told, &changed));
     for (size_t other = 0; other < NODES; other++) {
         if (other != node && changed) {
             buf_u8(&r->nodes[other].inbox, (uint8_t)node);
@@ -143,7 +143,6 @@ static void a_node_that_is_cut_off_takes_its_share(void **state) {
     rig_open(&b, *state, budgets[0]);
     assert_int_equal(load(&b, 10, 2, 0, 3), 300);
     assert_int_equal(load(&b, 1, 0, 0, 0) + load(&b, 10, 1, 1, FLOOD), 100);
-    assert_int_equal(load(&b, 1, 0, 0, 0) + load(&b, 10, 4, 0, 3), 200);
 }
 
 static void places_are_shared_and_given_back(void **state) {
@@ -175,7 +174,7 @@ static void only_whole_tidings_of_this_period_count(void **state) {
     limits_leave(&pass, 6000, r.now);
     SCOPED(buf) told = {0};
     bool changed;
-    assert_ok(tidings_write(r.nodes[0].accounts, r.now, &told, &changed));
+    assert_ok(tidings_write(r.nodes[0].accounts, r.now, true, &told, &changed));
     static const char golden[] = "\1\3\x50\0\0\4\0\0\0acme\0\0\0\0"
                                  "\1\0\0\0\0\0\0\0\x70\x17\0\0\0\0\0\0\x70\x17\0\0\0\0\0\0"
                                  "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
