@@ -114,10 +114,15 @@ static void on_demotion(pin_watch *watch) {
     CONTAINER_OF(watch, promoter, watch)->site.cancel = true;
 }
 
+/* What waited through a demotion must not bring the same prefix straight back. */
+static bool is_stale(const offer *sent) {
+    return !pin_alive(sent->pin) || (sent->promoted && !pin_alive(sent->promoted));
+}
+
 static check_end check(promoter *p, const offer *sent) {
     SCOPED(commons_leave) leave = {0};
     p->site.cancel = false;
-    if (p->stopping || !pin_alive(sent->pin) ||
+    if (p->stopping || is_stale(sent) ||
         commons_join(parts_of(p)->commons, slice_text(sent->org), slice_text(sent->project),
                      &leave) != KVS_OK ||
         !pin_watch_start(leave.generation, &p->watch))
@@ -174,10 +179,12 @@ offer *promoter_admit(promoter *p, const credential *key, request *r) {
         return NULL;
     offer *made = NULL;
     if (offer_new(&p->waiting, r->conversion.pin, key->org, key->project, buf_slice(&r->body),
-                  &made) == KVS_OK)
-        made->is_chat = route == ROUTE_CHAT;
-    else
+                  &made) != KVS_OK) {
         p->ends[CHECK_DROPPED]++;
+        return NULL;
+    }
+    made->is_chat = route == ROUTE_CHAT;
+    made->promoted = promoted ? pin_retain(promoted) : NULL;
     return made;
 }
 

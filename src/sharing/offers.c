@@ -85,6 +85,7 @@ void offer_free(offer *o) {
         return;
     return_room(o->queue, o->pin, sizeof *o + o->size);
     pin_release(o->pin);
+    pin_release(o->promoted);
     explicit_bzero(o->sealed, o->size);
     free(o);
 }

@@ -25,6 +25,7 @@ typedef struct offer {
     offers *queue;
     list link;
     pin *pin;
+    pin *promoted; /* the org's generation when it was sent, or NULL; offer_free releases it */
     char org[SCOPE_NAME_MAX + 1], project[SCOPE_NAME_MAX + 1];
     bool is_chat;
     size_t size;

@@ -211,6 +211,8 @@ def test_what_waits_or_is_in_flight_during_an_erasure_never_lands(judged):
     with mock.held():
         chat(org.user("bob"), system(TEXT))
         wait_for(lambda: len(mock.texts) > asked, "the question")
+        for _ in range(2):  # these wait behind it, and are not erased themselves
+            chat(org.user(), system(TEXT))
         kvseal.erase("racing/app/ann")
         kvseal.settle()  # the erasure cancels the question
         blocker = Org(kvseal, "blocker")

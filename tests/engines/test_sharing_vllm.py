@@ -12,7 +12,7 @@ ROUNDING = 1e-3
 def test_a_common_prefix_is_warm_in_its_org_up_to_a_secret_and_until_an_erasure(
     offloading_vllm, front
 ):
-    kvseal = front(offloading_vllm.entry(), sharing={"min_users": 2})
+    kvseal = front(offloading_vllm.entry(), sharing={"min_users": 2}, watch={"probes": 10_000})
     assert proofs(kvseal)["/v1/completions"]["proof"] == "isolated"
     wait_for(lambda: kvseal.json("status")["models"][0]["offload"]["clearing"], "the connector")
     for org in "acme", "bolt":
@@ -39,4 +39,14 @@ def test_a_common_prefix_is_warm_in_its_org_up_to_a_secret_and_until_an_erasure(
     assert chat("bolt/web/ann").cached_tokens == 0
     kvseal.run("erase", "acme/web/ann", "--yes", "-o", "certificate")
     assert chat("acme/web/cy").cached_tokens == 0
+
+    def respond():
+        responses = kvseal.user(f"bolt/web/user{next(names)}").responses
+        reply = responses.create(
+            model="tiny", instructions=document("native", PUBLIC), input="Hi", max_output_tokens=16
+        )
+        return reply.usage.input_tokens_details.cached_tokens
+
+    assert respond() == 0
+    wait_for(lambda: respond() == PUBLIC, "the promotion of a native route's instructions")
     kvseal.kill()  # a gentle end would wait for late saves
