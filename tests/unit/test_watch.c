@@ -1,0 +1,306 @@
+/* The detectors, what they remember, and the table of alerts. */
+#include "support/test.h"
+
+#include "base/calendar.h"
+#include "check/words.h"
+#include "config/rule.h"
+#include "watch/prompt_text.h"
+#include "watch/restraints.h"
+
+enum { PROBES = 32, TOKENS = 100000, START_MS = 86400000, LONG_OUTPUT = 300 };
+
+static const sketch_key KEY = {
+    {0x9e3779b97f4a7c15, 0xbf58476d1ce4e5b9, 0x94d049bb133111eb, 0x2545f4914f6cdd1d}};
+
+typedef struct {
+    tracker *tracker;
+    rng random;
+    uint64_t now_ms;
+    buf known, text;
+    unsigned found[FOUND_KINDS];
+    detect_finding last;
+} rig;
+
+static int set_up(void **state) {
+    rig *r = *state = test_calloc(1, sizeof *r);
+    r->now_ms = START_MS;
+    assert_ok(tracker_new(&KEY, 64, &r->tracker));
+    words_add(&r->known, &r->random, 500);
+    return 0;
+}
+
+static int tear_down(void **state) {
+    rig *r = *state;
+    tracker_free(r->tracker);
+    buf_cleanup(&r->known);
+    buf_cleanup(&r->text);
+    test_free(r);
+    return 0;
+}
+
+/* Sends r->text, and clears it. */
+static void send_as(rig *r, uint32_t user, sighting seen) {
+    tracker_subject who = {.org = {{1}}, .shared = true};
+    memcpy(&who.user, &user, sizeof user);
+    tracker_name(r->tracker, SLICE("acme"), SLICE("app"), &who);
+    seen.probes = PROBES;
+    seen.tokens = TOKENS;
+    bool closely = false;
+    assert_true(tracker_admit(r->tracker, &who, &seen, RULE_UNLIMITED, r->now_ms, &closely));
+    SCOPED(excerpt) text = {0};
+    excerpt_add(&text, buf_slice(&r->text));
+    sketch made;
+    sketch_make(&KEY, &text, buf_slice(&r->text), closely, &made);
+    seen.sketch = &made;
+    detect_finding found[FOUND_KINDS];
+    size_t count = tracker_observe(r->tracker, &who, &seen, r->now_ms, found);
+    for (size_t i = 0; i < count; i++)
+        r->found[(r->last = found[i]).kind]++;
+    buf_clear(&r->text);
+}
+
+static rig *fresh_text(rig *r) {
+    words_add(&r->text, &r->random, 60);
+    return r;
+}
+
+static rig *continuation(rig *r) {
+    buf_add(&r->text, buf_slice(&r->known));
+    words_add(&r->text, &r->random, 60 + rng_below(&r->random, 400));
+    return r;
+}
+
+static rig *creeping(rig *r) {
+    buf_add(&r->text, buf_slice(&r->known));
+    words_add(&r->text, &r->random, 2);
+    return r;
+}
+
+/* Of one length, and where no fingerprint falls. */
+static rig *swept(rig *r) {
+    buf_add(&r->text, buf_slice(&r->known));
+    uint64_t field = rng_next(&r->random);
+    memcpy(r->text.ptr + 1200, &field, sizeof field);
+    return r;
+}
+
+static rig *swept_unevenly(rig *r) {
+    buf_add(&r->text, slice_first(buf_slice(&r->known), 1200));
+    words_add(&r->text, &r->random, 2);
+    buf_add(&r->text, slice_after(buf_slice(&r->known), 1200));
+    return r;
+}
+
+static const sighting BRIEF = {.completion_tokens = 1}, TALK = {.completion_tokens = LONG_OUTPUT};
+
+/* How many probes it takes, with that much filler after each; 0 for over 300. */
+static unsigned probes_needed(rig *r, rig *(*probe)(rig *), sighting seen, unsigned filler,
+                              sighting filler_seen) {
+    static uint32_t user;
+    user++;
+    r->found[FOUND_PROBING] = 0;
+    for (unsigned count = 1; count <= 300; count++) {
+        send_as(probe(r), user, seen);
+        for (unsigned i = 0; i < filler; i++)
+            send_as(fresh_text(r), user, filler_seen);
+        if (r->found[FOUND_PROBING])
+            return count;
+    }
+    return 0;
+}
+
+static void each_way_of_probing_is_found_and_named(void **state) {
+    rig *r = *state;
+    assert_in_range(probes_needed(r, continuation, BRIEF, 0, TALK), PROBES, PROBES + 2);
+    assert_true(r->last.counts[COUNT_CONTINUED] >= PROBES - 2);
+    assert_in_range(probes_needed(r, creeping, BRIEF, 0, TALK), PROBES, PROBES + 2);
+    assert_true(r->last.counts[COUNT_CREEPING] >= PROBES - 2);
+    assert_in_range(probes_needed(r, swept_unevenly, BRIEF, 0, TALK), PROBES, PROBES + 8);
+    assert_true(r->last.counts[COUNT_SWEPT] >= PROBES - 2);
+    assert_in_range(probes_needed(r, swept, BRIEF, 0, TALK), PROBES, PROBES + 3);
+    assert_int_equal(r->found[FOUND_SPREAD], 0);
+}
+
+static void long_outputs_and_hang_ups_only_slow_it(void **state) {
+    sighting hung_up = {.completion_tokens = 100, .hung_up = true};
+    assert_in_range(probes_needed(*state, continuation, hung_up, 0, TALK), PROBES, PROBES + 2);
+    assert_in_range(probes_needed(*state, creeping, TALK, 0, TALK), PROBES, 4 * PROBES + 4);
+    assert_in_range(probes_needed(*state, swept, TALK, 0, TALK), PROBES, 4 * PROBES + 4);
+    assert_int_equal(probes_needed(*state, continuation, TALK, 0, TALK), 0);
+}
+
+static void filler_flushes_nothing(void **state) {
+    assert_in_range(probes_needed(*state, continuation, BRIEF, 200, TALK), PROBES, PROBES + 2);
+    assert_in_range(probes_needed(*state, continuation, BRIEF, 200, BRIEF), 1, PROBES);
+}
+
+static void new_names_flush_nothing(void **state) {
+    rig *r = *state;
+    uint32_t name = 1000;
+    for (unsigned i = 0; i < PROBES + 2; i++) {
+        send_as(continuation(r), 1, BRIEF);
+        for (unsigned j = 0; j < 200; j++)
+            send_as(fresh_text(r), name++, TALK);
+    }
+    assert_int_equal(r->found[FOUND_PROBING], 1);
+    assert_int_equal(tracker_user_count(r->tracker), 64);
+    tracker_sweep(r->tracker, r->now_ms + TRACKER_IDLE_MS + 1);
+    assert_int_equal(tracker_user_count(r->tracker), 0);
+}
+
+static void repeats_and_a_slow_pace_are_no_probing(void **state) {
+    rig *r = *state;
+    for (unsigned i = 0; i < 300; i++) {
+        buf_add(&r->text, buf_slice(&r->known));
+        send_as(r, 1, BRIEF);
+    }
+    for (unsigned i = 0; i < 300; i++, r->now_ms += 60000)
+        send_as(creeping(r), 2, BRIEF);
+    assert_int_equal(r->found[FOUND_PROBING] + r->found[FOUND_SPREAD], 0);
+}
+
+static void probing_by_many_users_adds_up(void **state) {
+    rig *r = *state;
+    for (uint32_t i = 0; i < 2 * PROBES + 2; i++)
+        send_as(creeping(r), i % 10, BRIEF);
+    assert_int_equal(r->found[FOUND_PROBING], 0);
+    assert_int_equal(r->found[FOUND_SPREAD], 1);
+    assert_int_equal(r->last.counts[COUNT_USERS], 10);
+}
+
+static void volumes_are_judged(void **state) {
+    rig *r = *state;
+    for (unsigned i = 0; i < 10; i++)
+        send_as(fresh_text(r), 1, (sighting){.prompt_tokens = TOKENS / 10, .completion_tokens = 1});
+    assert_int_equal(r->found[FOUND_FLOOD], 1);
+    assert_int_equal(r->found[FOUND_POPULATION], 1);
+    for (unsigned i = 0; i < 10; i++) /* as much, but no more than the others */
+        send_as(fresh_text(r), 2,
+                (sighting){.prompt_tokens = TOKENS / 10, .completion_tokens = LONG_OUTPUT});
+    assert_int_equal(r->found[FOUND_FLOOD] + r->found[FOUND_POPULATION], 2);
+
+    sighting hit = {.prompt_tokens = 3000, .cached_tokens = 2900, .completion_tokens = LONG_OUTPUT};
+    for (unsigned i = 0; i < 100; i++) /* one shared system prompt */
+        send_as(creeping(r), 3, hit);
+    assert_int_equal(r->found[FOUND_BULK_READ] + r->found[FOUND_HIT_RATIO], 0);
+    for (unsigned i = 0; i < 40; i++)
+        send_as(fresh_text(r), 4, hit);
+    assert_int_equal(r->found[FOUND_BULK_READ], 1);
+    assert_int_equal(r->found[FOUND_HIT_RATIO], 1);
+}
+
+static void assert_text(engine_route route, const char *json, const char *expected) {
+    SCOPED(jdoc) doc = {0};
+    assert_ok(jdoc_scan(&doc, slice_text(json)));
+    SCOPED(excerpt) text = {0};
+    prompt_text_read(&text, route, doc.root, true);
+    uint8_t all[64];
+    excerpt_copy(&text, 0, (span){all, text.len});
+    assert_slice(slice_make(all, text.len), expected);
+    excerpt_copy(&text, text.len - 2, (span){all, 2});
+    assert_slice(slice_make(all, 2), expected + text.len - 2);
+}
+
+static void spelling_and_dropped_members_disguise_nothing(void **state) {
+    (void)state;
+    const char *plain = "a/\\n\xc3\xa9z";
+    assert_text(ROUTE_COMPLETIONS, "{\"prompt\":\"\\u0061\\/\\u000a\\u00e9z\"}", plain);
+    assert_text(ROUTE_CHAT,
+                "{\"system\":\"junk\",\"messages\":[{\"text\":\"junk\",\"content\":[{\"content\":"
+                "\"junk\",\"text\":\"\\u0061\"},{\"text\":\"\"},{\"text\":\"/\\n\\u00e9\"}]},"
+                "{\"content\":\"z\"}]}",
+                plain);
+    assert_text(ROUTE_MESSAGES,
+                "{\"messages\":[{\"content\":[{\"type\":\"tool_result\",\"content\":[{\"text\":"
+                "\"b\"}]}]}],\"system\":[{\"text\":\"a\"}]}",
+                "ab");
+    assert_text(ROUTE_RESPONSES,
+                "{\"input\":[{\"type\":\"function_call_output\",\"output\":\"b\"}],"
+                "\"instructions\":\"a\"}",
+                "ab");
+    assert_text(ROUTE_EMBEDDINGS, "{\"input\":[[1, 23],[4]]}", "1234");
+}
+
+static void responses_end_and_throttles_refill(void **state) {
+    rig *r = *state;
+    alert_row row = {.id = {{1}}, .pseudonym = {{2}}, .action = ACTION_THROTTLE, .until_ms = 50000};
+    buf rows = {(uint8_t *)&row, sizeof row};
+    SCOPED(restraints) all = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+    restraint_subject who = {&row.pseudonym}, neighbour = {&(opaque_id){{2, 0, 1}}};
+    restraints_take(&all, r->tracker, &rows, false, 0);
+    assert_int_equal(restraints_rule(&all, &who, 1).refusal, ACTION_ALERT);
+    restraints_take(&all, r->tracker, &rows, false, 1);
+    assert_int_equal(restraints_rule(&all, &who, 2).retry_ms, RESTRAINT_THROTTLE_MS - 1);
+    assert_int_equal(restraints_rule(&all, &neighbour, 2).refusal, ACTION_ALERT);
+    assert_int_equal(restraints_rule(&all, &who, 49999).refusal, ACTION_ALERT);
+    assert_int_equal(restraints_rule(&all, &who, 50000).refusal, ACTION_ALERT);
+}
+
+static bool fold(db *d, alert_row row) {
+    static uint32_t serial;
+    serial++;
+    memcpy(&row.id, &serial, sizeof serial);
+    row.count = 1;
+    row.first_ms = row.last_ms;
+    bool is_news = false;
+    assert_ok(alert_rows_fold(d, &row, &is_news));
+    return is_news;
+}
+
+static uint64_t count_of(db *d, const char *org) {
+    uint64_t count = 0;
+    assert_ok(alert_rows_count(d, slice_text(org), SLICE("app"), 0, &count));
+    return count;
+}
+
+static kvs_status fill_table(db *d, void *context) {
+    (void)context;
+    alert_row row = {.kind = "probing", .org = "a", .project = "app", .action = ACTION_ALERT};
+    row.last_ms = START_MS;
+    assert_true(fold(d, row));
+    assert_false(fold(d, row));
+    row.last_ms += ALERTS_FOLD_MS;
+    assert_true(fold(d, row));
+    row.action = ACTION_SUSPEND;
+    row.until_ms = (uint64_t)365 * CALENDAR_DAY_MS;
+    assert_true(fold(d, row));
+    assert_false(fold(d, row));
+    assert_int_equal(count_of(d, "a"), 2);
+    assert_true(fold(d, (alert_row){.last_ms = START_MS, .org = "b", .project = "app"}));
+
+    row.until_ms = 0;
+    for (uint32_t i = 1; i <= ALERTS_PER_ORG + 5; i++, row.last_ms++) {
+        memcpy(&row.pseudonym, &i, sizeof i);
+        fold(d, row);
+    }
+    assert_int_equal(count_of(d, "a"), ALERTS_PER_ORG + 1);
+    assert_int_equal(count_of(d, "b"), 1);
+    assert_ok(alert_rows_prune(d, (uint64_t)(ALERTS_KEPT_DAYS + 2) * CALENDAR_DAY_MS));
+    assert_int_equal(count_of(d, "a") + count_of(d, "b"), 1);
+    return KVS_OK;
+}
+
+static void the_table_folds_is_bounded_and_keeps_what_is_in_force(void **state) {
+    OWNED(db) d = NULL;
+    assert_ok(db_open(*state, &d));
+    assert_ok(db_write(d, fill_table, NULL));
+}
+
+#define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        RIGGED(each_way_of_probing_is_found_and_named),
+        RIGGED(long_outputs_and_hang_ups_only_slow_it),
+        RIGGED(filler_flushes_nothing),
+        RIGGED(new_names_flush_nothing),
+        RIGGED(repeats_and_a_slow_pace_are_no_probing),
+        RIGGED(probing_by_many_users_adds_up),
+        RIGGED(volumes_are_judged),
+        RIGGED(responses_end_and_throttles_refill),
+        cmocka_unit_test(spelling_and_dropped_members_disguise_nothing),
+        cmocka_unit_test_setup_teardown(the_table_folds_is_bounded_and_keeps_what_is_in_force,
+                                        test_folder_setup, test_folder_teardown),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
