@@ -17,6 +17,7 @@ import responses
 import sessions
 import sharing
 import vllm_connector
+import watch
 from measure import Result, describe_machine
 
 BENCHMARKS: dict[str, Callable[[int], Result]] = {
@@ -29,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "sessions": sessions.run,
     "sharing": sharing.run,
     "responses": responses.run,
+    "watch": watch.run,
     "audit-plan": audit_plan.run,
     "ablation": ablation.run_real,
     "ablation-simulated": ablation.run_simulated,

@@ -175,7 +175,7 @@ def test_a_throttled_user_is_told_when_to_come_back(server, org):
 def test_a_suspension_outlasts_a_restart_and_an_erasure_until_the_operator_lifts_it(server, org):
     eve, bob, alert = respond_to_eve(server, org, "suspend")
     server.restart()
-    assert server.request("POST", "/v1/erase", {}, eve).status == 200
+    assert server.request("POST", "/v1/erase", {"level": "user"}, eve).status == 200
     refused = post_chat(server, eve, "hello")
     assert (refused.status, refused.json()["error"]["code"]) == (403, "suspended")
     assert probe(server, bob, 1) == [200]
