@@ -87,7 +87,8 @@ void sketch_make(const sketch_key *key, const excerpt *text, slice body, bool cl
 
     out->whole = closely || body.len <= SKETCH_SHORT_BODY;
     if (text->len >= WINDOW)
-        tail = absorb(key, tail, window_at(text, text->len));
+        out->last = (uint16_t)(absorb(key, 0, window_at(text, text->len)) >> 24) | 1;
+    tail ^= (uint64_t)out->last << 32;
     out->identity =
         (uint32_t)(out->whole ? sketch_hash(key, 0, body) : settle(key, chain, tail ^ body.len));
 }
@@ -124,6 +125,6 @@ sketch_kin sketch_compare(const sketch *a, const sketch *b) {
     size_t front = start_at(count_equal(a->starts, b->starts, MIN(a->start_count, b->start_count)));
     size_t ends = count_equal(a->ends, b->ends, MIN(a->end_count, b->end_count));
     if (front + FIELD_SLACK >= shorter && share_a_tip(a, b))
-        return KIN_CREEPING;
+        return a->last && a->last == b->last ? KIN_SWEPT : KIN_CREEPING;
     return ends && front + end_at(ends) + FIELD_SLACK >= shorter ? KIN_SWEPT : KIN_CONTINUED;
 }

@@ -118,6 +118,7 @@ static void each_way_of_probing_is_found_and_named(void **state) {
     assert_in_range(probes_needed(r, swept_unevenly, BRIEF, 0, TALK), PROBES, PROBES + 8);
     assert_true(r->last.counts[COUNT_SWEPT] >= PROBES - 2);
     assert_in_range(probes_needed(r, swept, BRIEF, 0, TALK), PROBES, PROBES + 3);
+    assert_true(r->last.counts[COUNT_SWEPT] >= PROBES - 2);
     assert_int_equal(r->found[FOUND_SPREAD], 0);
 }
 
