@@ -14,7 +14,14 @@ from watch_rig import GUESSES, requests_until_alert
 BLOCK_TOKENS = 512
 BATCH = 200
 # How many users there are, and the exponent of Zipf's law for their shares of conversations.
-POPULATIONS = {"100 even": (100, 0), "1,000 even": (1000, 0), "1,000 skewed": (1000, 1)}
+POPULATIONS = {
+    "100 even": (100, 0),
+    "1,000 even": (1000, 0),
+    "1,000 skewed": (1000, 1),
+    "100 skewed": (100, 1),
+}
+# Among so few, the busiest user alone makes 1%, so that case shows the limit and has no target.
+TARGETED = list(POPULATIONS)[:-1]
 
 Request = dict[str, Any]
 
@@ -98,7 +105,7 @@ def run(rounds: int) -> Result:
         if SHARED_DATA.is_dir():
             trace = load_trace()
             trials += [partial(replay, trace, population) for population in POPULATIONS]
-            ceilings |= {flagged_row(population): 0.99 for population in POPULATIONS}
+            ceilings |= {flagged_row(population): 0.99 for population in TARGETED}
         else:
             print(f"The trace is skipped, as {SHARED_DATA} is absent.")
         samples = interleave(rounds, list(trials))
