@@ -6,6 +6,8 @@ import itertools
 import json
 import os
 import queue
+import signal
+import sqlite3
 import threading
 import time
 from contextlib import closing
@@ -14,8 +16,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from admin_port import KvsealWithAdmin
-from harness import Postgres, document, wait_for
+from harness import ROOT, Kvseal, Postgres, document, wait_for
 from harness.wire import Wire, chat_body
+from root_keepers import Vault
 from salted_mock import CHAT, COMPLETIONS, EMBEDDINGS, GENERATING, MESSAGES, RESPONSES, Mock, cached
 from salted_mock import chat as post_chat
 from watch_rig import requests_until_alert
@@ -218,7 +221,6 @@ def test_an_exempt_key_is_not_watched(server, org):
 
 def test_an_erasure_wipes_the_fingerprints(server, org):
     """Each guess after one is a stranger, and counts for an eighth."""
-    server.run("policy", "set", org, "reuse=project")
     key = server.key(f"{org}/app/eve")
     for _ in range(ENOUGH):
         probe(server, key, 1)
@@ -290,7 +292,7 @@ def test_the_webhook_is_signed_retried_and_gets_the_nodes_own_alerts(own, mock, 
     assert json.loads(posts[0][1])["id"] == alerts_of(kvseal)[0]["id"]
 
     (kvseal.folder / "kvseal.yaml").write_text("nonsense: [")
-    kvseal.process.send_signal(1)
+    kvseal.process.send_signal(signal.SIGHUP)
     assert json.loads(receiver.posts.get(timeout=60)[1])["kind"] == "reload-failed"
     wait_for(lambda: "did not reach the webhook" in kvseal.log(), "the post to be given up")
     assert "path-token" not in kvseal.log()
@@ -311,3 +313,28 @@ def test_the_webhook_is_signed_retried_and_gets_the_nodes_own_alerts(own, mock, 
 )
 def test_an_unsafe_webhook_is_refused(configure, hook, message):
     assert message in configure(watch={"webhook": hook}).run("alerts", status=None).stderr
+
+
+def test_a_stored_alert_still_reads(configure):
+    kvseal, golden = configure(), ROOT / "tests/golden/alerts-v1"
+    assert alerts_of(kvseal) == []
+    with closing(sqlite3.connect(kvseal.state / "kvseal.db")) as database:
+        database.executescript((golden / "row.sql").read_text())
+    assert alerts_of(kvseal) == [json.loads((golden / "alert.json").read_text())]
+
+
+def test_alerts_and_responses_reach_the_other_nodes_of_a_fleet(own, mock):
+    url, mount = own(Postgres()).start().database(), own(Vault()).start().mount()
+    a, b = (own(Kvseal(state=url, fleet={"node": name}, **settings_for(mock))) for name in "ab")
+    for node in a, b:
+        node.settings["root"] = mount.settings(node)
+    a.start().run("policy", "set", "acme", "on_probing=suspend")
+    eve, bob = a.key("acme/app/eve"), a.key("acme/app/bob")
+    b.start()
+    wait_for(lambda: probe(a, eve, 1) == [403], "the suspension")
+    wait_for(lambda: post_chat(b, eve, "hello").status == 403, "the other node to follow")
+    assert probe(b, bob, 1) == [200]
+    (alert,) = alerts_of(b, "acme")
+    assert alert["node"] == "a"
+    b.run("lift", alert["id"])
+    wait_for(lambda: post_chat(a, eve, "hello").status == 200, "the first node to follow")
