@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 from functools import partial
+from itertools import product
 from typing import Any
 
 from harness import KVSEAL, SHARED_DATA, Kvseal, ask, document
@@ -22,6 +23,7 @@ POPULATIONS = {
 }
 # Among so few, the busiest user alone makes 1%, so that case shows the limit and has no target.
 TARGETED = list(POPULATIONS)[:-1]
+MODES = ("usual", "audited")
 
 Request = dict[str, Any]
 
@@ -30,8 +32,8 @@ def drill_row(name: str) -> str:
     return f"drill {name}: requests until the alert"
 
 
-def flagged_row(population: str) -> str:
-    return f"trace, {population} users: % flagged"
+def trace_row(population: str, mode: str, what: str = "% flagged") -> str:
+    return f"trace, {population} users, {mode}: {what}"
 
 
 def drills(server: Kvseal, number: int) -> dict[str, float]:
@@ -70,7 +72,7 @@ def load_trace() -> list[Request]:
     return trace
 
 
-def replay(trace: list[Request], population: str, number: int) -> dict[str, float]:
+def replay(trace: list[Request], population: str, mode: str, number: int) -> dict[str, float]:
     """Every request starts with the same block, so the second one names its conversation."""
     users, skew = POPULATIONS[population]
     seed = number + 1
@@ -84,7 +86,7 @@ def replay(trace: list[Request], population: str, number: int) -> dict[str, floa
         for r in trace
     ]
     done = subprocess.run(
-        [str(KVSEAL.with_name("watch_sim")), str(seed)],
+        [str(KVSEAL.with_name("watch_sim")), str(seed), mode],
         input="".join(" ".join(map(str, line)) + "\n" for line in lines),
         capture_output=True,
         text=True,
@@ -93,19 +95,19 @@ def replay(trace: list[Request], population: str, number: int) -> dict[str, floa
     findings = [line.split() for line in done.stdout.splitlines()]
     flagged = {user for kind, user in findings if kind != "spread"}
     return {
-        flagged_row(population): 100 * len(flagged) / len(set(drawn)),
-        f"trace, {population} users: alerts on the org": sum(k == "spread" for k, _ in findings),
+        trace_row(population, mode): 100 * len(flagged) / len(set(drawn)),
+        trace_row(population, mode, "alerts on the org"): sum(k == "spread" for k, _ in findings),
     }
 
 
 def run(rounds: int) -> Result:
     ceilings = {drill_row(name): 100.0 for name in GUESSES}
-    with Kvseal() as server:
+    with Kvseal(audit_plan={"budget": 0}) as server:
         trials = [partial(drills, server.start()), partial(batch, server)]
         if SHARED_DATA.is_dir():
             trace = load_trace()
-            trials += [partial(replay, trace, population) for population in POPULATIONS]
-            ceilings |= {flagged_row(population): 0.99 for population in TARGETED}
+            trials += [partial(replay, trace, *case) for case in product(POPULATIONS, MODES)]
+            ceilings |= {trace_row(population, "usual"): 0.99 for population in TARGETED}
         else:
             print(f"The trace is skipped, as {SHARED_DATA} is absent.")
         samples = interleave(rounds, list(trials))

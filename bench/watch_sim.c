@@ -16,6 +16,7 @@ typedef struct {
     sketch_key key;
     tracker *tracker;
     held_settings settings;
+    uint64_t divisor; /* of the thresholds: 2 under a deep audit */
     buf pool, text;
 } simulation;
 
@@ -32,7 +33,7 @@ static uint64_t take_number(char **line) {
 
 static kvs_status replay(simulation *s, char *line) {
     uint64_t now_ms = take_number(&line), user = take_number(&line);
-    sighting seen = {.probes = s->settings->watch.probes, .tokens = s->settings->watch.tokens};
+    sighting seen = {.probes = s->settings->watch.probes / s->divisor, .tokens = s->settings->watch.tokens / s->divisor};
     seen.prompt_tokens = take_number(&line);
     seen.cached_tokens = take_number(&line);
     seen.completion_tokens = take_number(&line);
@@ -61,8 +62,8 @@ static kvs_status replay(simulation *s, char *line) {
     return KVS_OK;
 }
 
-static kvs_status run(uint64_t seed) {
-    SCOPED(simulation) s = {0};
+static kvs_status run(uint64_t seed, bool audited) {
+    SCOPED(simulation) s = {.divisor = audited ? 2 : 1};
     rng random = {seed};
     for (size_t i = 0; i < COUNT_OF(s.key.words); i++)
         s.key.words[i] = rng_next(&random);
@@ -78,11 +79,11 @@ static kvs_status run(uint64_t seed) {
 
 int main(int count, char **words) {
     uint64_t seed;
-    if (count != 2 || !slice_to_u64(slice_text(words[1]), &seed)) {
-        fputs("usage: watch_sim SEED < REQUESTS\n", stderr);
+    if (count != 3 || !slice_to_u64(slice_text(words[1]), &seed)) {
+        fputs("usage: watch_sim SEED usual|audited < REQUESTS\n", stderr);
         return 2;
     }
-    if (run(seed) == KVS_OK)
+    if (run(seed, strcmp(words[2], "audited") == 0) == KVS_OK)
         return 0;
     fprintf(stderr, "%s\n", status_message());
     return 1;

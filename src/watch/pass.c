@@ -44,9 +44,9 @@ kvs_status pass_enter(watch *w, watch_pass *pass, const credential *key, const p
                       const policy *rules, bool shared, uint64_t now_ms, uint64_t *retry_after_s) {
     pass->who = (tracker_subject){*pin_user(p), *pin_org(p), .shared = shared};
     tracker_name(w->tracker, slice_text(key->org), slice_text(key->project), &pass->who);
-    pass->closely = is_in_focus(w, pass->who.project_tag, now_ms);
-    pass->probes = w->probes >> pass->closely;
-    pass->tokens = w->tokens >> pass->closely;
+    unsigned divisor = is_in_focus(w, pass->who.project_tag, now_ms) ? 2 : 1;
+    pass->probes = w->probes / divisor;
+    pass->tokens = w->tokens / divisor;
     if (!is_exempt(rules, key)) {
         TRY(obey(w, pass, key, p, retry_after_s));
         pass->watched = true;

@@ -28,7 +28,7 @@ typedef void watch_listener(void *context, const char *kind, const char *org, co
 enum { WATCH_MAX_LISTENERS = 4 };
 void watch_subscribe(watch *w, watch_listener *heard, void *context);
 
-/* For that long, reads the project's prompts whole and halves its thresholds, on this node. Of many
+/* For that long, halves the project's thresholds, on this node. Of many
  * projects at once, those that would end first may give way. */
 void watch_focus(watch *w, slice org, slice project, uint64_t for_ms);
 

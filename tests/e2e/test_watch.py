@@ -16,9 +16,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from admin_port import KvsealWithAdmin
-from harness import ROOT, Kvseal, Postgres, document, wait_for
+from harness import ROOT, document, wait_for
+from harness.fleet import Fleet
 from harness.wire import Wire, chat_body
-from root_keepers import Vault
 from salted_mock import CHAT, COMPLETIONS, EMBEDDINGS, GENERATING, MESSAGES, RESPONSES, Mock, cached
 from salted_mock import chat as post_chat
 from watch_rig import requests_until_alert
@@ -38,6 +38,7 @@ def settings_for(mock, **watch):
     return {
         "models": [mock.entry()],
         "tiers": [],
+        "audit_plan": {"budget": 0},
         "cache": {"reuse": "project"},
         "watch": {"probes": PROBES, "tokens": 20000} | watch,
     }
@@ -72,8 +73,8 @@ def metric(kvseal, name):
     return int(dict(line.rsplit(" ", 1) for line in lines)[f"kvseal_{name}"])
 
 
-def test_each_drill_raises_an_alert_within_100_requests(kvseal):
-    counts = requests_until_alert(kvseal, "acme")
+def test_each_drill_raises_an_alert_within_100_requests(serve):
+    counts = requests_until_alert(serve(audit_plan={"budget": 0}), "acme")
     assert all(count and count <= 100 for count in counts.values()), counts
 
 
@@ -323,14 +324,16 @@ def test_a_stored_alert_still_reads(configure):
     assert alerts_of(kvseal) == [json.loads((golden / "alert.json").read_text())]
 
 
-def test_alerts_and_responses_reach_the_other_nodes_of_a_fleet(own, mock):
-    url, mount = own(Postgres()).start().database(), own(Vault()).start().mount()
-    a, b = (own(Kvseal(state=url, fleet={"node": name}, **settings_for(mock))) for name in "ab")
-    for node in a, b:
-        node.settings["root"] = mount.settings(node)
-    a.start().run("policy", "set", "acme", "on_probing=suspend")
+@pytest.fixture
+def fleet(mock):
+    with Fleet(names="ab", **settings_for(mock) | {"tiers": ()}) as made:
+        yield made
+
+
+def test_alerts_and_responses_reach_the_other_nodes_of_a_fleet(fleet):
+    a, b = fleet.start()
+    a.run("policy", "set", "acme", "on_probing=suspend")
     eve, bob = a.key("acme/app/eve"), a.key("acme/app/bob")
-    b.start()
     wait_for(lambda: probe(a, eve, 1) == [403], "the suspension")
     wait_for(lambda: post_chat(b, eve, "hello").status == 403, "the other node to follow")
     assert probe(b, bob, 1) == [200]
