@@ -4,9 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-
-#include "json/write.h"
 #include "stats/origami.h"
+#include "json/write.h"
 
 enum { MOST_TARGETS = 10000 };
 

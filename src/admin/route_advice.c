@@ -3,11 +3,11 @@
 
 #include "admin/routes.h"
 #include "config/quantity.h"
-#include "json/write.h"
 #include "keys/names.h"
 #include "stats/replicator.h"
 #include "watch/plan.h"
 #include "watch/reach.h"
+#include "json/write.h"
 
 enum { MOST_LISTED = 1000, LEAST_REQUESTS = 100 };
 

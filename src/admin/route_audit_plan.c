@@ -3,9 +3,9 @@
 #include "admin/routes.h"
 #include "base/clock.h"
 #include "config/quantity.h"
-#include "json/write.h"
 #include "watch/auditor.h"
 #include "watch/plan.h"
+#include "json/write.h"
 
 enum { MOST_LISTED = 1000 };
 
@@ -78,13 +78,13 @@ const admin_route route_audit_plan = {
     "/v1/audit/plan",
     "Show how likely each project is to get a deep audit, and the latest outcomes",
     (const admin_field[]){{"scope", ADMIN_TEXT, false, "ORG[/PROJECT]"}, {0}},
-    (const admin_field[]){
-        {"budget", ADMIN_NUMBER, true, "audits a period on each node, at most"},
-        {"period_s", ADMIN_NUMBER, true, "how long one draw lasts"},
-        {"summary", ADMIN_OBJECT, false, "the gain over uniform audits, for those who see all orgs"},
-        {"projects", ADMIN_LIST, true, "highest payoff first; at most 1,000"},
-        {"projects_total", ADMIN_NUMBER, true, "in the scope"},
-        {"audits", ADMIN_LIST, true, "this node's latest, newest first"},
-        {0}},
+    (const admin_field[]){{"budget", ADMIN_NUMBER, true, "audits a period on each node, at most"},
+                          {"period_s", ADMIN_NUMBER, true, "how long one draw lasts"},
+                          {"summary", ADMIN_OBJECT, false,
+                           "the gain over uniform audits, for those who see all orgs"},
+                          {"projects", ADMIN_LIST, true, "highest payoff first; at most 1,000"},
+                          {"projects_total", ADMIN_NUMBER, true, "in the scope"},
+                          {"audits", ADMIN_LIST, true, "this node's latest, newest first"},
+                          {0}},
     .roles = FOR_ORG_ADMIN | FOR_AUDITORS,
     .handle = show};

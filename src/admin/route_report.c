@@ -69,7 +69,8 @@ static kvs_status gather_facts(const admin_call *call, slice org, dossier *d) {
     TRY(describe_parts(n, policy_settings(rules), &parts));
     return inquiry_run(&(inquiry){org, clock_wall_ms(), rules, n->db, n->log, n->keyring,
                                   n->preambles, json_object_get(parts, "models"),
-                                  json_object_get(parts, "tiers"), json_object_get(parts, "keys"), .auditor = n->auditor},
+                                  json_object_get(parts, "tiers"), json_object_get(parts, "keys"),
+                                  .auditor = n->auditor},
                        d);
 }
 

@@ -66,12 +66,14 @@ static kvs_status print_advice(const json_t *reply) {
     return KVS_OK;
 }
 
-static kvs_status pass_percent(invocation *in, const char *option, const char *name, json_t *input) {
+static kvs_status pass_percent(invocation *in, const char *option, const char *name,
+                               json_t *input) {
     const char *value = command_value(in, option);
     uint64_t share;
     if (value && !quantity_read_percent(slice_text(value), &share))
         return FAIL_USAGE(in, "--%s is a percentage from 0%% to 100%%, with its sign", option);
-    return value && json_object_set_new(input, name, json_string(value)) ? FAIL_NO_MEMORY() : KVS_OK;
+    return value && json_object_set_new(input, name, json_string(value)) ? FAIL_NO_MEMORY()
+                                                                         : KVS_OK;
 }
 
 static kvs_status run_advise(invocation *in) {

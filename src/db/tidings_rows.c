@@ -7,8 +7,8 @@ enum { PATIENCE_MS = 1000 };
 kvs_status tidings_rows_add(db *d, const tidings_row *row) {
     query_value values[] = {QUERY_BYTES(SLICE_OF(row->run)), QUERY_INTEGER(row->number),
                             QUERY_BYTES(row->body)};
-    return query_run(d, &(query){"INSERT INTO tidings VALUES ($1, $2, now_ms(), $3)",
-                                 values, COUNT_OF(values), .timeout_ms = PATIENCE_MS});
+    return query_run(d, &(query){"INSERT INTO tidings VALUES ($1, $2, now_ms(), $3)", values,
+                                 COUNT_OF(values), .timeout_ms = PATIENCE_MS});
 }
 
 typedef struct {

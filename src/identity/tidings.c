@@ -11,7 +11,8 @@ enum { VERSION = 1 };
 
 static void write_entry(buf *out, const account *a, bool spending) {
     const account_news *n = &a->telling;
-    const int64_t numbers[] = {n->requests, n->tokens, spending ? n->spent : 0, n->running, n->reserved};
+    const int64_t numbers[] = {n->requests, n->tokens, spending ? n->spent : 0, n->running,
+                               n->reserved};
     buf_field(out, a->org);
     buf_field(out, a->project);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
@@ -81,7 +82,8 @@ void tidings_unheard(accounts *all, limits_time now) {
     }
 }
 
-static void charge_rate(bucket *b, const policy *rules, rule_id id, int64_t units, limits_time now) {
+static void charge_rate(bucket *b, const policy *rules, rule_id id, int64_t units,
+                        limits_time now) {
     uint64_t limit = policy_value(rules, id)->number;
     bucket_set_rate(b, limit == RULE_UNLIMITED ? 0 : limit, now.steady_ns);
     charge(b, units, now);
@@ -102,8 +104,8 @@ static void move_gauge(_Atomic int64_t *gauge, int64_t by) {
     *gauge = moved > 0 ? moved : 0;
 }
 
-static void take_entry(accounts *all, const policy_snapshot *snapshot, const tidings_entry *e, uint64_t day,
-                       unsigned parts, limits_time now) {
+static void take_entry(accounts *all, const policy_snapshot *snapshot, const tidings_entry *e,
+                       uint64_t day, unsigned parts, limits_time now) {
     policy_pair pair = policy_find(snapshot, e->org, e->project);
     const policy *rules = e->project.len ? pair.project : pair.org;
     account *a;

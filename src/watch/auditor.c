@@ -9,10 +9,10 @@
 #include "crypto/random.h"
 #include "db/alert_rows.h"
 #include "engine/gate.h"
-#include "json/write.h"
 #include "keys/projects.h"
 #include "watch/plan.h"
 #include "watch/watch.h"
+#include "json/write.h"
 
 /* A reload may change the period, and a change of policy takes a moment to reach the keys. */
 enum { LOOK_MS = 1000, SETTLE_MS = 2000 };
@@ -111,9 +111,9 @@ static void record(auditor *a, const deep_audit *audit) {
 }
 
 static void finish_audit(auditor *a, const draw *d, deep_audit *audit) {
-    kvs_status counted = alert_rows_count(a->parts.db, slice_text(audit->org),
-                                          slice_text(audit->project), d->began_wall_ms,
-                                          &audit->alerts);
+    kvs_status counted =
+        alert_rows_count(a->parts.db, slice_text(audit->org), slice_text(audit->project),
+                         d->began_wall_ms, &audit->alerts);
     if (counted != KVS_OK)
         audit->alerts = UINT64_MAX;
     a->parts.prove(a->parts.prover, rules_of(a, audit), &a->stop, audit);

@@ -14,10 +14,10 @@ enum { AUDITOR_REMEMBERED = 200 };
 typedef struct {
     uint64_t wall_ms; /* when it ended */
     char org[SCOPE_NAME_MAX + 1], project[SCOPE_NAME_MAX + 1];
-    double probability;    /* with which it was drawn */
-    proof_verdict verdict; /* the worst; PROOF_PENDING if the project has no open route */
+    double probability;      /* with which it was drawn */
+    proof_verdict verdict;   /* the worst; PROOF_PENDING if the project has no open route */
     uint64_t proofs, routes; /* how many of its open routes were proven */
-    uint64_t alerts; /* raised while it was watched; UINT64_MAX if they could not be read */
+    uint64_t alerts;         /* raised while it was watched; UINT64_MAX if they could not be read */
     char evidence[STATUS_MESSAGE_MAX];
 } deep_audit;
 

@@ -17,7 +17,7 @@ typedef struct {
 /* Zero-initialise it. */
 typedef struct {
     audit_plan_settings settings;
-    plan_entry *entries; /* highest payoff first */
+    plan_entry *entries;   /* highest payoff first */
     double *probabilities; /* in the same order */
     size_t count;
     origami_outcome outcome;

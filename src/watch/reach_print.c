@@ -44,6 +44,8 @@ uint64_t reach_print_name(const reach_key *key, uint64_t parent, slice name) {
 }
 
 uint64_t reach_print_depth(size_t prints) {
+    if (prints > REACH_PRINTS)
+        prints = REACH_PRINTS;
     if (prints <= PER_DOUBLING)
         return prints * REACH_PRINT_STEP;
     return (PER_DOUBLING + prints % PER_DOUBLING) * (uint64_t)REACH_PRINT_STEP

@@ -46,7 +46,8 @@ static void expect_gain(reach *r, sending s, uint64_t of_project, uint64_t of_or
     reach_end(r, begin(r, &s), LENGTH, s.cached);
     reach_totals after = totals(r, s.org, s.project);
     assert_int_equal(after.requests, before.requests + 1);
-    assert_int_equal(lround(after.gained[SCOPE_PROJECT] - before.gained[SCOPE_PROJECT]), of_project);
+    assert_int_equal(lround(after.gained[SCOPE_PROJECT] - before.gained[SCOPE_PROJECT]),
+                     of_project);
     assert_int_equal(lround(after.gained[SCOPE_ORG] - before.gained[SCOPE_ORG]), of_org);
 }
 

@@ -75,7 +75,8 @@ static bool admit(rig *r, size_t node, limits_pass *pass) {
            limits_reserve(pass, rules, UINT64_C(2) * COST, r->now, &breach) == KVS_OK;
 }
 
-/* The `busy` nodes each take all they can in every turn, or `most`. Both masks have a bit a node. */
+/* The `busy` nodes each take all they can in every turn, or `most`. Both masks have a bit a node.
+ */
 static uint64_t load(rig *r, size_t seconds, unsigned busy, unsigned cut_off, uint64_t most) {
     uint64_t admitted = 0;
     for (size_t turn = 0; turn < seconds * 1000 / TURN_MS; turn++) {
