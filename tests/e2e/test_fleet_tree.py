@@ -79,7 +79,9 @@ def test_a_database_that_lost_an_erasure_brings_nothing_back(fleet):
     copies = "".join(f"CREATE TABLE old_{table} AS TABLE {table};" for table in TABLES)
     fleet.sql(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {copies} COMMIT")
     erase(a, "cove/app/ann")
-    back = "".join(f"DELETE FROM {table}; INSERT INTO {table} TABLE old_{table};" for table in TABLES)
+    back = "".join(
+        f"DELETE FROM {table}; INSERT INTO {table} TABLE old_{table};" for table in TABLES
+    )
     fleet.sql(f"BEGIN; {back} UPDATE key_tree SET writer = 0; COMMIT")
 
     fleet.start()
