@@ -207,6 +207,7 @@ def test_the_documented_dump_restores_all_but_the_key_tree(nodes):
 
 def test_shipping_goes_on_after_the_database_was_away(nodes):
     a = nodes.add("a").start("/live")
+    a.key("acme/web")
     nodes.postgres.crash()
     try:
         wait_for(lambda: "log-unshipped" in a.log(), "the alert")
