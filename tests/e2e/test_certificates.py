@@ -6,6 +6,7 @@ from contextlib import closing
 from html.parser import HTMLParser
 
 from erasure_rig import claims_of, verify
+import pytest
 from harness import ROOT
 
 HOSTILE = '<script>alert(1)<\\script>"><img src=x onerror=alert(2)>&amp;\u202e'
@@ -49,6 +50,7 @@ def test_certificates_are_listed_and_outlast_the_log(configure):
     verify(server, "c.jws")
 
 
+@pytest.mark.single_node
 def test_a_listing_of_many_pages_has_each_once(configure):
     server = configure()
     server.key("a/p")
@@ -90,6 +92,7 @@ def test_the_page_says_what_the_certificate_says_and_names_stay_text(configure):
     assert not (server.folder / "bad.html").exists()
 
 
+@pytest.mark.single_node
 def test_the_golden_files_are_read(configure):
     server = configure()
     shutil.copy(GOLDEN / "trust.json", server.folder)

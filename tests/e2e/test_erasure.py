@@ -54,6 +54,7 @@ def put_back(state, copy, keep):
     shutil.copytree(copy, state, dirs_exist_ok=True, ignore=lambda *_: keep)
 
 
+@pytest.mark.single_node
 def test_an_older_copy_opens_nothing_of_the_erased_user_with_todays_root(kvseal):
     key = kvseal.key("acme/app")
     alice, bob = named(kvseal, key, "alice"), named(kvseal, key, "bob")

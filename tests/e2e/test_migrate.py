@@ -10,6 +10,8 @@ import pytest
 from harness import Postgres, ask, document
 from root_keepers import Vault
 
+pytestmark = pytest.mark.single_node
+
 
 @pytest.fixture(scope="module")
 def postgres():

@@ -234,6 +234,7 @@ def test_an_org_admin_shares_only_inside_its_org_and_its_models(own):
     assert '"role":"org-admin"' in records(kvseal, "preamble-add")[0]
 
 
+@pytest.mark.single_node
 def test_after_a_lost_key_tree_it_is_listed_for_adding_again(configure):
     kvseal = configure()
     add(kvseal, "acme")
@@ -247,6 +248,7 @@ def test_after_a_lost_key_tree_it_is_listed_for_adding_again(configure):
     assert [entry["scope"] for entry in listed(kvseal)] == ["bolt"]
 
 
+@pytest.mark.single_node
 def test_a_row_moved_to_another_owner_shares_nothing(configure):
     kvseal = configure()
     entry = add(kvseal, "acme")
