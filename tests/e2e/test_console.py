@@ -91,6 +91,9 @@ def test_from_a_new_key_to_a_certificate(console, server, tmp_path):
     assert admin(server, "history", span="day")["points"][-1]["tiers"][0]["used"] > 0
     console.open("Cache")
     expect(console.main.locator(".series-0 .bars")).to_have_attribute("d", re.compile("^M"))
+    tier_use = console.page.get_by_role("region", name="Tier use")
+    tier_use.locator("svg").hover()
+    expect(tier_use.locator("figcaption")).to_contain_text(re.compile(r"memory [\d.]+ \w*B"))
     console.open("Tenants")
     for action, shown in ("Policy of", "reuseusersettings"), ("Advice for", "Too little data"):
         console.press(f"{action} acme/chat")

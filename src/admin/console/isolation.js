@@ -42,10 +42,9 @@ export function isolationCard(rows) {
     { title: "Isolation", hint: "A route opens once its proof shows that one scope hits and another misses" },
     table(rows, [
       ["Model", where, "name"],
-      ["Route", (row) => (row.route ? code(row.route) : NONE)],
+      ["Route", (row) => (row.route ? [code(row.route), row.time && small(time(row.time), "\u00a0UTC")] : NONE)],
       ["Proof", (row) => (row.proof ? verdictBadge(row.proof) : NONE)],
       ["State", stateOf],
       ["Finding", explain, "prose"],
-      ["Proven (UTC)", (row) => (row.time ? time(row.time) : NONE)],
     ], empty("No route needs a proof")));
 }

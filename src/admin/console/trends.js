@@ -1,6 +1,6 @@
 // The charts of the node's history and of daily usage.
 import { chart } from "./chart.js";
-import { bytes, clock, count, daysAgo, duration, percent, ratio, reused, short, sum } from "./format.js";
+import { bytes, clock, count, daysAgo, duration, moment, percent, ratio, reused, short, sum } from "./format.js";
 import { body, card } from "./parts.js";
 
 const MOST_POINTS = 60;
@@ -23,8 +23,9 @@ export function condense({ step_s, points }) {
   const merged = [];
   for (let end = points.length; end > 0; end -= size)
     merged.unshift(merge(points.slice(Math.max(0, end - size), end)));
+  const label = ({ time }) => (step_s < 60 ? clock(time) : moment(time).slice(5, 16));
   return { points: merged, step: duration(size * step_s), total: merge(points),
-    covers: duration(points.length * step_s), label: (point) => clock(point.time) };
+    covers: duration(points.length * step_s), label };
 }
 
 // The same shape from usage by day, with the idle days filled in.
