@@ -154,7 +154,8 @@ def test_what_a_node_spent_while_cut_off_is_counted_later(nodes, cost):
     wait_for_usage(a, "stalled", 6, cost)
     for _ in range(LIMIT - 7):
         wait_for(lambda: admits(a, key), "what is left of the budget")
-    admits(a, key)  # the first request may have been counted twice
+    # The first request may have been counted twice.
+    wait_for(lambda: wait_s(a, key) > 1 or admits(a, key), "the last of it")
     wait_until_spent([a], key)
 
 
