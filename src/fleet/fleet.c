@@ -20,7 +20,7 @@ enum { LEASE_PERCENT = 90 };
 
 /* What the thread remembers from one round to the next. */
 typedef struct {
-    uint64_t reported; /* the last change that its row shows */
+    uint64_t reported, stamp; /* the last change and the settings that its row shows */
     uint64_t renew_at_ms, review_at_ms, eager_until_ms;
     bool failing;   /* so it must catch up before it may renew */
     bool returning; /* its lease ran out */
@@ -117,6 +117,7 @@ static kvs_status renew(fleet *f, keeper *k) {
     row.settings_stamp = f->settings_stamp;
     TRY(node_rows_renew(f->db, &row, fleet_timeout_ms(f)));
     k->reported = row.applied;
+    k->stamp = row.settings_stamp;
     k->renew_at_ms = from_ms + row.lease_ms / RENEWALS_PER_LEASE;
     TRY(fleet_follow(f));
     return extend_lease(f, k, from_ms);
@@ -127,7 +128,8 @@ static kvs_status run_round(fleet *f, keeper *k) {
     uint64_t now_ms = keyring_lease_clock_ms();
     if (f->applied != k->reported)
         k->eager_until_ms = now_ms + EAGER_FOR_MS;
-    if (k->failing || f->applied != k->reported || now_ms >= k->renew_at_ms)
+    bool has_news = f->applied != k->reported || f->settings_stamp != k->stamp;
+    if (k->failing || has_news || now_ms >= k->renew_at_ms)
         TRY(renew(f, k));
     if (now_ms < k->review_at_ms)
         return KVS_OK;

@@ -1,6 +1,5 @@
 """Several kvseal nodes on one real PostgreSQL, Vault, Valkey and S3, all on loopback."""
 
-import json
 import os
 import signal
 from collections.abc import Iterator, Sequence
@@ -41,6 +40,11 @@ class Node(Kvseal):
             yield
         finally:
             os.kill(self.pid, signal.SIGCONT)
+
+
+def outcomes(erasure: Any) -> dict[str, str]:
+    """What the claim "erasure" says of each node."""
+    return {node["name"]: node["outcome"] for node in erasure["nodes"]}
 
 
 class Fleet:
@@ -106,11 +110,17 @@ class Fleet:
         return self.postgres.sql(self.database, statements)
 
     def verified(self, node: Node, certificate: str) -> Any:
-        """The claim "erasure" of a certificate, which must verify with the nodes' public keys."""
-        keys = {key["kid"]: key for each in self.nodes for key in each.json("trust")["keys"]}
-        (node.folder / "trust.json").write_text(json.dumps({"keys": list(keys.values())}))
+        """The claim "erasure" of a certificate, which must verify with the keys that `node` gives."""
+        (node.folder / "trust.json").write_text(node.run("trust").stdout)
         (node.folder / "verified.jws").write_text(certificate)
         return node.json("verify", "verified.jws", "--trust", "trust.json")["claims"]["erasure"]
+
+    def erase(self, node: Node, *words: str) -> Any:
+        """Runs `kvseal erase WORDS` there, and gives the verified claim."""
+        saved = node.folder / "erased.jws"
+        saved.unlink(missing_ok=True)
+        node.run("erase", *words, "-o", saved)
+        return self.verified(node, saved.read_text())
 
     def log(self) -> str:
         """The end of each node's output."""

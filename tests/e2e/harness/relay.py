@@ -20,6 +20,7 @@ class Relay:
         self._lock = threading.Lock()
         self._clients: set[socket.socket] = set()
         self._refusing = False
+        self._last_words, self._reached = b"", threading.Event()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -40,12 +41,16 @@ class Relay:
             self._refusing = False
 
     @contextmanager
-    def stalled(self) -> Iterator[None]:
-        """Nothing passes and nothing fails. What was sent meanwhile arrives afterwards."""
-        self._flowing.clear()
+    def stalled(self, after: bytes = b"") -> Iterator[threading.Event]:
+        """Nothing passes and nothing fails. What was sent meanwhile arrives afterwards. With
+        `after`, that begins once those bytes have passed, and the event tells when."""
+        self._last_words, self._reached = after, threading.Event()
+        if not after:
+            self._flowing.clear()
         try:
-            yield
+            yield self._reached
         finally:
+            self._last_words = b""
             self._flowing.set()
 
     def _refuse(self) -> None:
@@ -77,6 +82,9 @@ class Relay:
                 poller.register(number, select.POLLIN)
             while data := (source := ends[poller.poll()[0][0]]).recv(1 << 16):
                 self._flowing.wait()
+                if self._last_words and self._last_words in data:
+                    self._flowing.clear()
+                    self._reached.set()
                 other[source].sendall(data)
         with self._lock:
             self._clients.discard(client)
