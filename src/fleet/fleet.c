@@ -92,6 +92,13 @@ kvs_status fleet_check_lease(fleet *f) {
                                             : "it was paused, or the database was slow to answer");
 }
 
+static void note_root(fleet *f) {
+    uint64_t cached_ms = f->cached_until_ms, leased_ms = f->leased_until_ms;
+    f->cached_until_ms = root_outage_lasts(f->parts.keyring)
+                             ? MIN(cached_ms, keyring_lease_clock_ms())
+                             : MAX(cached_ms, leased_ms);
+}
+
 static kvs_status extend_lease(fleet *f, keeper *k, uint64_t from_ms) {
     const fleet_parts *p = &f->parts;
     if (k->returning && !p->settled(p->context))
@@ -100,8 +107,7 @@ static kvs_status extend_lease(fleet *f, keeper *k, uint64_t from_ms) {
     bool regained = false;
     TRY(keyring_follow(p->keyring, until_ms, &regained));
     f->leased_until_ms = until_ms;
-    if (!root_outage_lasts(p->keyring))
-        f->cached_until_ms = until_ms;
+    note_root(f);
     if (!regained)
         return KVS_OK;
     LOCKED(&f->following); /* the pins of preambles went with the last lease */
@@ -155,6 +161,7 @@ static void note_standing(fleet *f, keeper *k) {
         audit_count(log, &(audit_record){"lease-regained"});
     }
     k->returning = !leased;
+    note_root(f);
     bool refusing = fleet_admits(f) != KVS_OK;
     if (refusing && !k->refusing)
         audit_alert(log, "fleet-refusing",

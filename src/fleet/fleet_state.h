@@ -26,7 +26,7 @@ struct fleet {
     _Atomic uint64_t settings_stamp, uncached_for_ms;
     _Atomic uint64_t applied, head;
     _Atomic uint64_t leased_until_ms;
-    _Atomic uint64_t cached_until_ms; /* the same, but it stands still while the root is away */
+    _Atomic uint64_t cached_until_ms; /* the same, or when the root went away */
     _Atomic uint64_t losses;
     _Atomic size_t live_count;
 

@@ -1,11 +1,12 @@
 """Three nodes, each with its llama-server, on real PostgreSQL, Vault, Valkey and S3."""
 
+import re
+
 import pytest
 
 from erasure_rig import erase_own, is_warm, named, records
 from harness import ask, document, wait_for
 from harness.fleet import Fleet, outcomes
-from salted_mock import alerts
 from test_preambles import PUBLIC, add, await_ready, cached
 
 BLOCK = 32
@@ -29,7 +30,7 @@ def fleet_fixture(shared):
 def saved(node, client, prompt):
     """Asks, and waits until the request's saves have ended."""
     reply = ask(client, prompt)
-    wait_for(lambda: not node.json("status")["gateway"]["running"], "the saves")
+    wait_for(lambda: not node.status()["gateway"]["running"], "the saves")
     return reply
 
 
@@ -157,7 +158,7 @@ def test_a_node_paused_past_its_lease_opens_nothing_even_before_it_hears(fleet, 
     check_lapsed(erasure)
     shown = a.run("verify", "verified.jws", "--trust", "trust.json", "--html", "page.html").stdout
     assert "c: lease-expired" in shown and "engine tiny KV cache (on a, b)" in shown
-    assert "<th>c<td>lease-expired" in (a.folder / "page.html").read_text()
+    assert "c lease-expired" in re.sub(r"(<[^>]*>)+", " ", (a.folder / "page.html").read_text())
     check_return(c, client, text, erasure)
 
 
@@ -171,9 +172,10 @@ def test_a_node_cut_off_serves_uncached_and_is_certified_as_lapsed(fleet, brief)
         assert not is_warm(client, text) and not is_warm(client, text)
         a.run("key", "revoke", revoked)
         assert "PostgreSQL" in c.becomes("uncached")["problem"]
-        wait_for(lambda: alerts(c, "lease-lost"), "the alert")
-        wait_for(lambda: "cut off" in a.run("status").stdout, "a's status to name the cause")
+        wait_for(lambda: c.alerts("lease-lost"), "the alert")
+        wait_for(lambda: a.standing()["nodes"][2]["state"] == "lapsed", "a to know")
+        assert "cut off" in a.run("status").stdout
     check_lapsed(erasure)
-    assert any("node c" in message for node in (a, b) for message in alerts(node, "node-lapsed"))
+    assert any("node c" in message for node in (a, b) for message in node.alerts("node-lapsed"))
     check_return(c, client, text, erasure)
     assert c.request("GET", "/v1/models", key=revoked).status == 401

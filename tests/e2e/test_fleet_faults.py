@@ -4,6 +4,7 @@ are mocks, one for each node."""
 import json
 import re
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
@@ -14,7 +15,7 @@ from harness import ROOT, document, wait_for
 from harness.fleet import Fleet, outcomes
 from harness.server import PATIENCE_S, Server
 from root_keepers import relay
-from salted_mock import CHAT, Mock, alerts, cached, chat
+from salted_mock import CHAT, Mock, cached, chat
 
 TEXT = document("faults", 100)
 HURRIED = {"lease": "2s", "uncached_for": "2s"}
@@ -52,6 +53,9 @@ def caches(node, key):
 
 
 def certificates(fleet, node, org):
+    """Waits for the first."""
+    issued = f"SELECT 1 FROM certificates WHERE org = '{org}'"
+    wait_for(lambda: fleet.sql(issued) or time.sleep(0.3), "a certificate")
     listed = node.json("cert", "list", org)["certificates"]
     return [fleet.verified(node, node.run("cert", "get", each["id"]).stdout) for each in listed]
 
@@ -164,7 +168,7 @@ def test_another_node_finishes_an_erasure_whose_node_died_before_the_keys_were_g
             return not c.process
 
         wait_for(died, "c to die")
-    (erasure,) = wait_for(lambda: certificates(fleet, a, "echo"), "the certificate")
+    (erasure,) = certificates(fleet, a, "echo")
     assert outcomes(erasure) == {"a": "acknowledged", "b": "acknowledged", "c": "lease-expired"}
     assert cached(a.request("POST", CHAT, fay, app)) == 0
     assert fleet.sql("SELECT id FROM erasures UNION SELECT id FROM erasure_acks") == []
@@ -179,7 +183,7 @@ def test_an_erasing_node_that_wakes_after_a_takeover_certifies_nothing(fleet):
             wait_for(lambda: fleet.sql("SELECT 1 FROM erasure_acks"), "the first answer")
             assert a.json("cert", "list", "fern")["certificates"] == [], "b has not answered"
             pauses.enter_context(c.paused())
-        (erasure,) = wait_for(lambda: certificates(fleet, a, "fern"), "the certificate")
+        (erasure,) = certificates(fleet, a, "fern")
     assert f"kvseal cert get {erasure['id']}" in erasing.result().stderr
     logged = [r for node in fleet.nodes for r in records(node, "erasure") if r["org"] == "fern"]
     assert len(logged) == 1
@@ -196,7 +200,7 @@ def test_a_node_serves_uncached_then_refuses_and_recovers(fleet, missing):
         assert c.admin.request("POST", "/v1/keys/list", {}, operator).status == 503
         refused = c.run("erase", "gale/app/hal", "-o", "no.jws", status=1).stderr
         assert "nothing was erased" in refused and missing in refused
-        wait_for(lambda: alerts(c, "fleet-refusing"), "the alert")
+        wait_for(lambda: c.alerts("fleet-refusing"), "the alert")
         metrics = c.admin.request("GET", "/metrics", key=operator).body.decode()
         if missing == "PostgreSQL":
             assert "kvseal_fleet_leased 0" in metrics
@@ -237,7 +241,7 @@ def test_nodes_whose_settings_differ_leave_each_others_generations_alone(fleet):
         wait_for(lambda: b.log().count("reloaded") > count, "the reload")
 
     reload({"reuse": "project"})
-    wait_for(lambda: alerts(a, "settings-differ"), "the alert")
+    wait_for(lambda: a.alerts("settings-differ"), "the alert")
     assert [node["settings_differ"] for node in a.standing()["nodes"]] == [False, True, False]
     assert caches(a, key) and caches(b, key)
     a.key("isle/other/lou")

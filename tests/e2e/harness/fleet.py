@@ -1,15 +1,18 @@
 """Several kvseal nodes on one real PostgreSQL, Vault, Valkey and S3, all on loopback."""
 
+import http.client
+import json
 import os
 import signal
+import socket
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, Self
 
 from harness.kvseal import Kvseal, Settings
 from harness.postgres import Postgres
 from harness.relay import Relay
-from harness.server import LOG_TAIL, freeze, wait_for
+from harness.server import LOG_TAIL, PATIENCE_S, freeze, wait_for
 from harness.tiers import S3, TierServer, Valkey
 from harness.vault import Vault
 
@@ -21,16 +24,30 @@ class Node(Kvseal):
         super().__init__(**settings)
         self.name, self.relay = name, relay
 
+    def status(self) -> Any:
+        """What `kvseal status --json` prints, without the cost of a process."""
+        with closing(http.client.HTTPConnection("localhost")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(PATIENCE_S)
+            connection.sock.connect(str(self.state / "admin.sock"))
+            connection.request("GET", "/v1/status")
+            return json.load(connection.getresponse())
+
     def standing(self) -> Any:
         """The member "fleet" of its status."""
-        return self.json("status")["fleet"]
+        return self.status()["fleet"]
+
+    def alerts(self, kind: str) -> list[str]:
+        return [each["message"] for each in self.status()["log"]["alerts"] if each["kind"] == kind]
 
     def becomes(self, state: str) -> Any:
         """Waits for "leased", "uncached" or "refusing", and gives its standing."""
-        return wait_for(
-            lambda: (now := self.standing())["state"] == state and now,
-            f"node {self.name} to be {state}",
-        )
+
+        def reached() -> Any:
+            with suppress(FileNotFoundError, ConnectionRefusedError):  # it is starting
+                return (now := self.standing())["state"] == state and now
+
+        return wait_for(reached, f"node {self.name} to be {state}")
 
     @contextmanager
     def paused(self) -> Iterator[None]:
