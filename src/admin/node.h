@@ -29,7 +29,7 @@ typedef struct {
     credentials *credentials;
     catalog *preambles;
     struct commons *commons; /* only in a server */
-    fleet *fleet; /* this and `crew` are NULL on a single node */
+    fleet *fleet;            /* this and `crew` are NULL on a single node */
     erase_crew *crew;
 
     /* Only in a server; a command that opened the state itself has none of these. */

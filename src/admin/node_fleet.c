@@ -35,8 +35,7 @@ static void apply_rotation(node *n, slice origin) {
     if (!n->gateway || slice_equal(origin, SLICE_OF(fleet_self(n->fleet)->run)))
         return;
     if (route_rotate_follow(n) != KVS_OK)
-        audit_alert(n->log, "rotation-failed", "run `kvseal rotate` again: %s",
-                    status_message());
+        audit_alert(n->log, "rotation-failed", "run `kvseal rotate` again: %s", status_message());
 }
 
 static kvs_status apply(void *context, const change_row *change) {

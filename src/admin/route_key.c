@@ -170,8 +170,7 @@ static const admin_field create_returns[] = {
 
 const admin_route route_key_create = {"POST",          "/v1/keys/create", "Make an API key",
                                       create_fields,   create_returns,    .roles = FOR_ORG_ADMIN,
-                                      .spreads = true,
-                                      .handle = create};
+                                      .spreads = true, .handle = create};
 
 const admin_route route_key_list = {
     "POST",
@@ -196,7 +195,9 @@ const admin_route route_key_revoke = {
     .handle = revoke_key};
 
 const admin_route route_key_reset = {
-    "POST", "/v1/keys/reset", "Replace a key tree that its root no longer opens",
+    "POST",
+    "/v1/keys/reset",
+    "Replace a key tree that its root no longer opens",
     .returns = (const admin_field[]){{"reset", ADMIN_FLAG, true, "true"}, {0}},
     .spreads = true,
     .handle = reset_tree};

@@ -1,8 +1,8 @@
 /* The admin route for Prometheus. Apart from the gateway's counts, it restates `status`. */
 #include "admin/routes.h"
 #include "base/metric.h"
-#include "json/tree.h"
 #include "watch/auditor.h"
+#include "json/tree.h"
 
 static const char *text_of(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));

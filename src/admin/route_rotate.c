@@ -40,7 +40,9 @@ static kvs_status rotate(admin_call *call) {
 }
 
 const admin_route route_trust_rotate = {
-    "POST", "/v1/trust/rotate", "Sign with new keys from now on; the old ones still verify",
+    "POST",
+    "/v1/trust/rotate",
+    "Sign with new keys from now on; the old ones still verify",
     .returns =
         (const admin_field[]){{"keys", ADMIN_LIST, true, "all JSON Web Keys, newest last"}, {0}},
     .spreads = true,

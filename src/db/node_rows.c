@@ -13,14 +13,13 @@ kvs_status node_rows_renew(db *d, const node_row *row, uint64_t timeout_ms) {
         QUERY_INTEGER(row->lease_ms),          QUERY_INTEGER(row->applied),
         QUERY_INTEGER(row->settings_stamp)};
     /* A row that was forgotten comes back with a count that nobody has seen. */
-    return query_run(
-        d, &(query){"INSERT INTO nodes (run, name, version, serves, lease_ms, applied,"
-                    " settings_stamp, state, renewals, until_ms)"
-                    " VALUES ($1, $2, $3, $4, $5, $6, $7, 0, now_ms(), now_ms() + $5)"
-                    " ON CONFLICT (run) DO UPDATE SET lease_ms = $5, applied = $6,"
-                    " settings_stamp = $7, state = 0, renewals = nodes.renewals + 1,"
-                    " until_ms = now_ms() + $5",
-                    values, COUNT_OF(values), .timeout_ms = timeout_ms});
+    return query_run(d, &(query){"INSERT INTO nodes (run, name, version, serves, lease_ms, applied,"
+                                 " settings_stamp, state, renewals, until_ms)"
+                                 " VALUES ($1, $2, $3, $4, $5, $6, $7, 0, now_ms(), now_ms() + $5)"
+                                 " ON CONFLICT (run) DO UPDATE SET lease_ms = $5, applied = $6,"
+                                 " settings_stamp = $7, state = 0, renewals = nodes.renewals + 1,"
+                                 " until_ms = now_ms() + $5",
+                                 values, COUNT_OF(values), .timeout_ms = timeout_ms});
 }
 
 static kvs_status take_node(void *rows, const query_value *columns) {
@@ -29,7 +28,7 @@ static kvs_status take_node(void *rows, const query_value *columns) {
     node_row row = {.serves = columns[3].integer,
                     .lease_ms = columns[4].integer,
                     .applied = applied,
-.lag = head > applied ? head - applied : 0,
+                    .lag = head > applied ? head - applied : 0,
                     .settings_stamp = columns[6].integer,
                     .state = (node_state)(columns[7].integer % NODE_STATES),
                     .renewals = columns[8].integer,

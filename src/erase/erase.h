@@ -19,7 +19,7 @@ typedef struct {
     void (*forget)(const void *forgetter, slice org, slice project);
     const void *forgetter;
     struct policies *policies; /* tell whether the org shares selectively; may be NULL */
-    fleet *fleet; /* this and `crew` are NULL on a single node */
+    fleet *fleet;              /* this and `crew` are NULL on a single node */
     erase_crew *crew;
 } erase_context;
 

@@ -19,7 +19,8 @@ KVS_MUST_USE kvs_status places_observe(const erase_context *context, buf *unpurg
 /* After places_observe: adds the places that an org has if it shares selectively. */
 KVS_MUST_USE kvs_status places_add_sharing(const erase_context *context, slice org, places *out);
 
-/* The halves of places_observe, for a fleet: what holds wherever the erasure ran, and what one node observes. */
+/* The halves of places_observe, for a fleet: what holds wherever the erasure ran, and what one node
+ * observes. */
 KVS_MUST_USE kvs_status places_observe_shared(const erase_context *context, places *out);
 KVS_MUST_USE kvs_status places_observe_node(const erase_context *context, buf *unpurged,
                                             places *out);

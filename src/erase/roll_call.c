@@ -179,13 +179,14 @@ static kvs_status sum_up(const roll *r, buf *unpurged, buf *nodes, places *out) 
 
 kvs_status roll_call_run(const erase_context *context, const erasure_row *row, buf *unpurged,
                          buf *nodes, places *out) {
-    SCOPED(roll) r = {context,
-                      {{row->id, unpurged != NULL},
-                       row->user,
-                       row->session,
-                       slice_text(row->org),
-                       slice_text(row->project)},
-                      .reports = json_array()};
+    SCOPED(roll)
+    r = {context,
+         {{row->id, unpurged != NULL},
+          row->user,
+          row->session,
+          slice_text(row->org),
+          slice_text(row->project)},
+         .reports = json_array()};
     if (!r.reports)
         return FAIL_NO_MEMORY();
     TRY(db_write(context->db, announce, &r));

@@ -210,7 +210,8 @@ kvs_status credentials_create(credentials *c, const scope_path *path, const cred
     TRY(make_key(key));
     identify(slice_text(key), &row);
     TRY(add_row(c, &row, out));
-    return row.kind == CREDENTIAL_USER && db_is_shared(c->db) ? confirm_user(c, path, &row) : KVS_OK;
+    return row.kind == CREDENTIAL_USER && db_is_shared(c->db) ? confirm_user(c, path, &row)
+                                                              : KVS_OK;
 }
 
 kvs_status credentials_revoke(credentials *c, const opaque_id *id, credential *out) {

@@ -92,8 +92,13 @@ def test_an_erasure_cancels_the_requests_on_other_nodes(fleet, level):
     key = a.key(f"bolt/{level}")
 
     def send(user, session):
-        body = {"model": "m", "messages": [{"role": "user", "content": f"{level}-{user}-{session}"}]}
-        return b.request("POST", CHAT, body, key, {"X-Kvseal-User": user, "X-Kvseal-Session": session})
+        body = {
+            "model": "m",
+            "messages": [{"role": "user", "content": f"{level}-{user}-{session}"}],
+        }
+        return b.request(
+            "POST", CHAT, body, key, {"X-Kvseal-User": user, "X-Kvseal-Session": session}
+        )
 
     assert send("bo", "first").status == 200
     b.engine.gate.clear()
@@ -143,7 +148,11 @@ def test_no_key_or_hold_is_left_on_a_user_that_another_node_erases_meanwhile(fle
             assert reached.wait(PATIENCE_S)
             fleet.erase(a, scope)
         assert "erased" in acting.result().stderr
-    assert a.json("key", "list", f"dune/{table}")["keys"] == a.json("hold", "list", "dune")["holds"] == []
+    assert (
+        a.json("key", "list", f"dune/{table}")["keys"]
+        == a.json("hold", "list", "dune")["holds"]
+        == []
+    )
 
 
 def test_another_node_finishes_an_erasure_whose_node_died_before_the_keys_were_gone(fleet):

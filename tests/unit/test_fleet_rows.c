@@ -97,8 +97,9 @@ static void only_runs_that_no_longer_matter_are_forgotten(void **state) {
         assert_ok(node_rows_stop(d, &gone[i].run, 0));
     join(d, 6, 'a', true);
     join(d, 7, 'b', false);
-    assert_ok(query_run(d, &(query){"UPDATE nodes SET until_ms = until_ms - 1000000 * get_byte(run, 0)"
-                                    " WHERE state = 2"}));
+    assert_ok(
+        query_run(d, &(query){"UPDATE nodes SET until_ms = until_ms - 1000000 * get_byte(run, 0)"
+                              " WHERE state = 2"}));
     assert_ok(node_rows_forget(d, 9000000, 9));
     expect_nodes(d, "aBbDE");
     assert_ok(node_rows_forget(d, 4900000, 9));
@@ -134,7 +135,8 @@ static void an_erasure_passes_only_from_a_run_that_is_not_live(void **state) {
 
 static void a_notice_keeps_its_form(void **state) {
     (void)state;
-    slice golden = SLICE("iiiiiiiiiiiiiiii\1uuuuuuuuuuuuuuuussssssssssssssss\4\0\0\0acme\3\0\0\0app");
+    slice golden =
+        SLICE("iiiiiiiiiiiiiiii\1uuuuuuuuuuuuuuuussssssssssssssss\4\0\0\0acme\3\0\0\0app");
     erase_notice notice;
     assert_ok(notice_read(golden, &notice));
     assert_true(notice.erasure.purge && notice.user.bytes[0] == 'u' &&
@@ -143,7 +145,8 @@ static void a_notice_keeps_its_form(void **state) {
     SCOPED(buf) written = {0};
     notice_write(&notice, &written);
     assert_true(slice_equal(buf_slice(&written), golden));
-    assert_fails(notice_read(slice_first(golden, golden.len - 1), &notice), KVS_TAMPERED, "damaged");
+    assert_fails(notice_read(slice_first(golden, golden.len - 1), &notice), KVS_TAMPERED,
+                 "damaged");
 }
 
 int main(void) {
