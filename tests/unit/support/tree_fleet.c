@@ -162,7 +162,7 @@ void tree_lose_roots(void) {
 }
 
 static uint64_t read_lease_clock(void) {
-    return tree_clock_ms += tree_hurried ? PATIENCE_MS : 0;
+    return atomic_fetch_add(&tree_clock_ms, tree_hurried ? PATIENCE_MS : 0);
 }
 
 static uint64_t read_wall_clock(void) {
