@@ -131,7 +131,7 @@ static void long_outputs_and_hang_ups_only_slow_it(void **state) {
 }
 
 static void filler_flushes_nothing(void **state) {
-    assert_in_range(probes_needed(*state, continuation, BRIEF, 200, TALK), PROBES, PROBES + 2);
+    assert_in_range(probes_needed(*state, continuation, BRIEF, 1500, TALK), PROBES, PROBES + 2);
     assert_in_range(probes_needed(*state, continuation, BRIEF, 200, BRIEF), 1, PROBES);
 }
 
