@@ -6,6 +6,7 @@ import random
 import subprocess
 from functools import partial
 from itertools import product
+from operator import itemgetter
 from typing import Any
 
 from harness import KVSEAL, SHARED_DATA, Kvseal, ask, document
@@ -80,11 +81,8 @@ def replay(trace: list[Request], population: str, mode: str, number: int) -> dic
     shares = [1 / rank**skew for rank in range(1, users + 1)]
     drawn = random.Random(seed).choices(range(users), shares, k=len(conversations))
     owner = dict(zip(conversations, drawn, strict=True))
-    lines = [
-        (r["timestamp"], owner[r["hash_ids"][1]], r["input_length"], r["cached"])
-        + (r["output_length"], *r["hash_ids"])
-        for r in trace
-    ]
+    sizes = itemgetter("input_length", "cached", "output_length")
+    lines = [(r["timestamp"], owner[r["hash_ids"][1]], *sizes(r), *r["hash_ids"]) for r in trace]
     done = subprocess.run(
         [str(KVSEAL.with_name("watch_sim")), str(seed), mode],
         input="".join(" ".join(map(str, line)) + "\n" for line in lines),

@@ -33,7 +33,8 @@ static uint64_t take_number(char **line) {
 
 static kvs_status replay(simulation *s, char *line) {
     uint64_t now_ms = take_number(&line), user = take_number(&line);
-    sighting seen = {.probes = s->settings->watch.probes / s->divisor, .tokens = s->settings->watch.tokens / s->divisor};
+    sighting seen = {.probes = s->settings->watch.probes / s->divisor,
+                     .tokens = s->settings->watch.tokens / s->divisor};
     seen.prompt_tokens = take_number(&line);
     seen.cached_tokens = take_number(&line);
     seen.completion_tokens = take_number(&line);

@@ -67,7 +67,7 @@ static kvs_status lift(admin_call *call) {
                            .limit = 1};
     SCOPED(buf) rows = {0};
     TRY(alert_rows_read(call->node->db, &filter, &rows));
-    if (!rows.len)
+    if (!rows.ptr)
         return FAIL(KVS_NOT_FOUND, "no alert with that id has a response in force; see `kvseal "
                                    "alerts --in-force`");
     alert_row *row = alert_rows_at(&rows, 0);

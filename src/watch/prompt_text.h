@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "json/scan.h"
 #include "watch/excerpt.h"
+#include "json/scan.h"
 
 /* `route` is the one that the client spoke. The text stays escaped. With `canonical`, which copies
  * strings that hold \u or \/, equal prompts give equal text however they are spelled. */

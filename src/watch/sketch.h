@@ -20,7 +20,7 @@ typedef struct {
     uint8_t start_count, end_count;
     uint16_t starts[SKETCH_STARTS]; /* chained, of the text up to 16, 32, 48, 64, 96, 128 ... */
     uint16_t ends[SKETCH_ENDS];     /* of places 32, 64, 128 ... bytes before its end */
-    uint16_t last; /* of its last 16 bytes */
+    uint16_t last;                  /* of its last 16 bytes */
     uint16_t tips[SKETCH_TIPS];     /* of its last whole runs of 16 bytes; 0 if absent */
 } sketch;
 
