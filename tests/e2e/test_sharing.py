@@ -214,7 +214,8 @@ def test_what_waits_or_is_in_flight_during_an_erasure_never_lands(judged):
         for _ in range(2):  # these wait behind it, and are not erased themselves
             chat(org.user(), system(TEXT))
         kvseal.erase("racing/app/ann")
-        kvseal.settle()  # the erasure cancels the question
+        kvseal.settle()
+        assert len(mock.texts) == asked + 1, "the question is cancelled, and no other follows"
         blocker = Org(kvseal, "blocker")
         blocker.send(system(TEXT))
         chat(blocker.user(), system(TEXT))
