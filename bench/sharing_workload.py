@@ -129,7 +129,9 @@ def generate(secret_count: int, seed: int = 1) -> tuple[list[Request], list[Secr
             sent = [request(user, page=any_page(), aside=f"{text(20)} {right}")]
         requests += sent
         first = sent[0]
-        guess = Request("", first.system.replace(right, wrong), first.question.replace(right, wrong))
+        guess = Request(
+            "", first.system.replace(right, wrong), first.question.replace(right, wrong)
+        )
         owner = "one user's" if in_team else "a team's"
         secrets.append(Secret(f"{owner}, {'with a form' if has_form else 'plain'}", first, guess))
     while len(requests) < total:

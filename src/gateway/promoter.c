@@ -9,7 +9,8 @@
 
 enum {
     RETRY_MS = 60000,
-    REVIEW_MS = 600000, /* a template may print the date, and an engine come back with new weights */
+    REVIEW_MS =
+        600000, /* a template may print the date, and an engine come back with new weights */
 };
 
 /* How the check of one prompt ended. */
@@ -191,7 +192,8 @@ offer *promoter_admit(promoter *p, const credential *key, request *r) {
 void promoter_write_metrics(const lineup *u, buf *out) {
     static const char *const results[CHECK_ENDS] = {"promoted", "known",   "rare",
                                                     "private",  "dropped", "failed"};
-    metric_family(out, "sharing_waiting", "gauge", "Prompts that wait for their check, or are in it.");
+    metric_family(out, "sharing_waiting", "gauge",
+                  "Prompts that wait for their check, or are in it.");
     for (size_t i = 0; i < u->model_count; i++)
         metric_sample(out, "sharing_waiting",
                       &(metric_labels){{{"model", engine_model(u->models[i]->engine)->name}}},

@@ -41,13 +41,13 @@ void about_promotion(const inquiry *q, dossier *d) {
     if (!add_settings(q, d))
         return;
     const sharing_settings *s = &policy_settings(q->policy)->sharing;
-    DOSSIER_ADD(d, "sharing_checks", "Checks before a promotion", BASIS_CONFIGURED,
-                dossier_text(d, "sent by %s", dossier_count(d, s->min_users, "user")),
-                dossier_text(d, "It must also pass the built-in patterns, %s, %s and %s.",
-                             dossier_count(d, s->patterns.count, "further pattern"),
-                             dossier_count(d, s->deny_lists.count, "deny-list"),
-                             s->classifier.url ? "a classifier, which sees the text"
-                                               : "no classifier"));
+    DOSSIER_ADD(
+        d, "sharing_checks", "Checks before a promotion", BASIS_CONFIGURED,
+        dossier_text(d, "sent by %s", dossier_count(d, s->min_users, "user")),
+        dossier_text(d, "It must also pass the built-in patterns, %s, %s and %s.",
+                     dossier_count(d, s->patterns.count, "further pattern"),
+                     dossier_count(d, s->deny_lists.count, "deny-list"),
+                     s->classifier.url ? "a classifier, which sees the text" : "no classifier"));
     DOSSIER_ADD(d, "sharing_risk", "Secrets that the checks miss", BASIS_UNKNOWN,
                 .detail = dossier_text(
                     d,

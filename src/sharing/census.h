@@ -26,5 +26,5 @@ void census_free(census *c);
  * leading cut that `min_users` have now sent, and *common how many those are. The entries last
  * until the next call. */
 KVS_MUST_USE kvs_status census_count(census *c, const pin *generation, const opaque_id *user,
-                                     const outline *o, size_t count, size_t min_users,
-                                     prefix **out, size_t *common);
+                                     const outline *o, size_t count, size_t min_users, prefix **out,
+                                     size_t *common);

@@ -215,7 +215,8 @@ kvs_status commons_join(commons *c, slice org, slice project, commons_leave *out
     SCOPED(buf) dead = {0};
     OWNED(pin) parent = NULL;
     kvs_status status = enter(c, org, project, NULL, &dead, out);
-    if (status == KVS_NOT_FOUND && (status = promoted_pin(c->parts.keyring, org, &parent)) == KVS_OK)
+    if (status == KVS_NOT_FOUND &&
+        (status = promoted_pin(c->parts.keyring, org, &parent)) == KVS_OK)
         status = enter(c, org, project, parent, &dead, out);
     bury(c, &dead);
     return status;

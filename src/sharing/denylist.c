@@ -113,8 +113,10 @@ static kvs_status add_term(denylist *d, slice line) {
     if (!length) /* an empty row, or a rule of dashes */
         return KVS_OK;
     if (length < 2 || length > DENYLIST_MAX_TERM)
-        return FAIL(KVS_INVALID, "a term has 2 to %d bytes of letters and digits; use "
-                                 "sharing.patterns for others", DENYLIST_MAX_TERM);
+        return FAIL(KVS_INVALID,
+                    "a term has 2 to %d bytes of letters and digits; use "
+                    "sharing.patterns for others",
+                    DENYLIST_MAX_TERM);
     if (term_count(d) == DENYLIST_MAX_TERMS)
         return FAIL(KVS_TOO_LARGE, "the lists may hold %d terms together", DENYLIST_MAX_TERMS);
     buf_u8(&d->letters, 0);
@@ -182,7 +184,7 @@ size_t denylist_clean(const denylist *d, slice text) {
     fold_text(d, text, &folded, &words);
     if (folded.failed || words.failed)
         return 0;
-    for (size_t at = 0; at < folded.len; at++)
+    for (size_t at = 0; at < words.len / sizeof(uint32_t); at++)
         if (number_at(&words, at) && term_starts_at(d, buf_slice(&folded), &words, at))
             return number_at(&words, at) - 1;
     return text.len;

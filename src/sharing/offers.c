@@ -94,7 +94,7 @@ kvs_status offer_open(const offer *o, cleartext *body) {
     size_t size = o->size - XAES_OVERHEAD;
     TRY(cleartext_reserve(body, size));
     TRY(sealing_run(xaes_open, o->pin, PURPOSE, slice_make(o->sealed, o->size),
-                   (span){body->ptr, size}));
+                    (span){body->ptr, size}));
     body->len = size;
     return KVS_OK;
 }

@@ -20,7 +20,8 @@ static const char *const BUILT_IN[] = {
     /* Keys and tokens by their form, and any long run that mixes digits and letters. */
     "-----BEGIN [A-Z0-9 ]{0,40}(?:PRIVATE KEY|PGP MESSAGE)|PuTTY-User-Key-File",
     "(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\\w-]{30}|eyJ[\\w-]{8,}+\\.[\\w-]{8}",
-    "(?<![A-Za-z0-9])(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|hvs\\.)[\\w-]{16}",
+    ("(?<![A-Za-z0-9])(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|hvs\\.)"
+     "[\\w-]{16}"),
     "(?<![A-Za-z0-9+/])(?=[A-Za-z0-9+/]{20})(?:[A-Za-z+/]*+[0-9]++){3}",
     "(?i)[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}",
     /* Credentials by what stands before them. */
@@ -28,7 +29,8 @@ static const char *const BUILT_IN[] = {
     "(?i)\\b(?:bearer|basic)\\h+(?=[\\w.~+/=-]{12})[a-z]*+[\\w.~+/=-]",
     ("(?i)(?:pass(?:word|wd|phrase|code)|pwd|secret|token|credential|"
      "(?:api|access|private|account|license)[ _-]?key)" NAMED_VALUE),
-    "(?i)\\b(?:pass(?:word|phrase|code)|pin|(?:seed|recovery) phrase)\\b[^.\\n]{0,40}?\\b(?:is|was)\\b",
+    ("(?i)\\b(?:pass(?:word|phrase|code)|pin|(?:seed|recovery) phrase)\\b"
+     "[^.\\n]{0,40}?\\b(?:is|was)\\b"),
     "(?i)\\b(?:pin|cv[cv]|otp|(?:security|verification|access) code)\\W{1,4}\\d{3}",
     /* People: e-mail, and nine digits or more for telephones, cards, accounts and national ids. */
     "[\\w.+%-]@[\\w-]{1,63}(?:\\.[\\w-]{1,63}){0,8}\\.[A-Za-z]{2}",

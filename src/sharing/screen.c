@@ -12,7 +12,8 @@
 
 enum {
     SEARCH_MS = 2000,
-    LEAD_IN = 256, /* what goes before a finding on its line, up to this, tends to say whose it is */
+    LEAD_IN =
+        256, /* what goes before a finding on its line, up to this, tends to say whose it is */
 };
 
 struct screen {

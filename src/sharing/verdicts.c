@@ -13,7 +13,8 @@ static size_t step_back(const outline *o, size_t index) {
 static size_t question_end(const outline *o, prefix *const *entries, size_t first, size_t count) {
     size_t from = outline_end(o, step_back(o, first)), end = first + 1;
     while (end < count && entries[end]->verdict == PREFIX_UNJUDGED &&
-           !outline_at(o, end - 1)->ends_message && outline_end(o, end + 1) - from <= CLASSIFIER_PIECE)
+           !outline_at(o, end - 1)->ends_message &&
+           outline_end(o, end + 1) - from <= CLASSIFIER_PIECE)
         end++;
     return end;
 }

@@ -16,7 +16,7 @@ typedef struct {
     table blocks;
     pinned_limits limits;
     pinned_state state;
-    unsigned open;  /* how many have it so */
+    unsigned open;    /* how many have it so */
     size_t last_size; /* of a block */
 } bundle;
 

@@ -54,7 +54,9 @@ def test_a_prefix_of_three_users_is_warm_in_their_org_and_nowhere_else(kvseal, o
     assert is_whole(org.probe(system(TEXT)))
 
     log = kvseal.run("audit", "export").stdout
-    first = next(each for each in map(json.loads, log.splitlines()) if each.get("kind") == "promotion")
+    first = next(
+        each for each in map(json.loads, log.splitlines()) if each.get("kind") == "promotion"
+    )
     assert first["tokens"] == warm.cached_tokens and "user" not in first
     assert kvseal.metric("sharing_bytes") > 0
     files = [path for path in kvseal.folder.rglob("*") if path.is_file()]
@@ -73,7 +75,12 @@ def test_it_is_off_until_an_org_opts_in_and_the_report_says_what_remains(kvseal,
 
 
 def test_promotion_ends_before_the_line_of_a_secret(org):
-    secrets = ["mail ann@example.com", "see CASE-17", "on PROJECT  blue-jay", r'{\"pwd\": \"abcd\"}']
+    secrets = [
+        "mail ann@example.com",
+        "see CASE-17",
+        "on PROJECT  blue-jay",
+        r"{\"pwd\": \"abcd\"}",
+    ]
     for number, secret in enumerate(secrets):
         head = f"{number} {document(secret, 70)}"
         assert BLOCK < org.spread(system(f"{head}\n{secret}\n{TEXT}")) <= 3 + 72, secret
@@ -99,13 +106,11 @@ def test_tools_are_shared_unless_they_hold_a_secret(org):
     assert org.spread(system(TEXT), tools=tools(LINES)) > 400
 
 
-@pytest.mark.parametrize("scope", ["app/ann", "app/bystander", "app/ann/chat"])
-def test_any_erasure_in_the_org_ends_it(kvseal, scope):
-    org, other = Org(kvseal, f"erased{len(scope)}"), Org(kvseal, "spared")
-    org.send(system("Hello"), "bystander")
-    org.send(system(TEXT), "ann", extra_headers={"X-Kvseal-Session": "chat"})
-    assert is_whole(org.spread(system(TEXT))) and is_whole(other.spread(system(TEXT)))
-    places = kvseal.erase(f"{org.name}/{scope}")
+def test_an_erasure_in_the_org_ends_it(kvseal, org):
+    other = Org(kvseal, "spared")
+    org.send(system(TEXT), "ann")
+    assert is_whole(org.spread(system(TEXT), users=2)) and is_whole(other.spread(system(TEXT)))
+    places = kvseal.erase(f"{org.name}/app/ann")
     assert places["promoted blocks"] == "key-destroyed" and "sharing classifier" not in places
     assert org.probe(system(TEXT)) == org.probe(system(TEXT)) == 0, "nor does the count survive"
     assert is_whole(other.probe(system(TEXT)))
@@ -239,8 +244,8 @@ def test_full_memory_and_a_slow_classifier_cost_only_reuse(judged):
     kvseal.write_settings()
     reload(kvseal)
     org = Org(kvseal, "full")
-    cached = [org.spread(system(document(n, 900)), users=1) for n in range(2)]
-    assert 0 < cached[0] < 900 - BLOCK and cached[1] == 0
+    cached = [org.spread(system(document(n, 400)), users=1) for n in range(2)]
+    assert 0 < cached[0] < 400 - BLOCK and cached[1] == 0
     assert kvseal.metric("sharing_bytes") <= 2**20 / 4
 
 

@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 #include "keys/promoted.h"
-#include "sharing/outline.h"
 #include "sharing/classifier.h"
 #include "sharing/denylist.h"
 #include "sharing/offers.h"
+#include "sharing/outline.h"
 #include "sharing/screen.h"
 #include "support/keys_rig.h"
 
@@ -101,11 +101,23 @@ static void terms_match_as_people_write_them(void **state) {
     (void)state;
     OWNED(denylist) d = NULL;
     assert_ok(denylist_new(&d));
-    assert_ok(denylist_add(d, "a", SLICE("\xef\xbb\xbf# names\r\n  Blue Jay \r\n\r\nAnn,,\r\n,,\r\n")));
-    assert_ok(denylist_add(d, "b", SLICE("\"Müller, Jörg\"\rStraße\r#layoffs\r東京\rМосква\rŁódź")));
-    static const char *const found[] = {
-        "blue jay", "BLUE-JAYS", "Blue\n jay", "ann.",   "Ann's",  "MULLER JORG", "Mu\u0308ller Jörg",
-        "STRASSE",  "#Layoffs",  "東京都",     "МОСКВА", "Lodz",   "Ann2"};
+    assert_ok(
+        denylist_add(d, "a", SLICE("\xef\xbb\xbf# names\r\n  Blue Jay \r\n\r\nAnn,,\r\n,,\r\n")));
+    assert_ok(
+        denylist_add(d, "b", SLICE("\"Müller, Jörg\"\rStraße\r#layoffs\r東京\rМосква\rŁódź")));
+    static const char *const found[] = {"blue jay",
+                                        "BLUE-JAYS",
+                                        "Blue\n jay",
+                                        "ann.",
+                                        "Ann's",
+                                        "MULLER JORG",
+                                        "Mu\u0308ller Jörg",
+                                        "STRASSE",
+                                        "#Layoffs",
+                                        "東京都",
+                                        "МОСКВА",
+                                        "Lodz",
+                                        "Ann2"};
     static const char *const passed[] = {"annual", "cannot", "names", "blue", "Müller", "joann"};
     char text[64];
     for (size_t i = 0; i < COUNT_OF(found); i++) {
@@ -169,14 +181,16 @@ static void a_cut_request_holds_exactly_what_precedes_the_cut(void **state) {
         buf_text(&body, "{\"stop\":\"@\",\"messages\":[");
         for (int i = 0; i < 4; i++) {
             bool parts = test_random(&seed) % 2;
-            buf_text(&body, parts ? "{\"content\":[{\"type\":\"text\",\"text\":\"" : "{\"content\":\"");
+            buf_text(&body,
+                     parts ? "{\"content\":[{\"type\":\"text\",\"text\":\"" : "{\"content\":\"");
             add_marks(&body, &seed);
             buf_text(&body, parts ? "\"},{\"type\":\"text\",\"text\":\"" : "");
             add_marks(&body, &seed);
             buf_printf(&body, "\"%s,\"role\":\"user\",\"name\":\"#\"},", parts ? "}]" : "");
         }
-        buf_text(&body, "{\"content\":[{\"type\":\"text\",\"text\":\"@\"},{\"type\":\"image_url\"}]},"
-                        "{\"content\":\"@\"}],\"tools\":[\"#\"]}");
+        buf_text(&body,
+                 "{\"content\":[{\"type\":\"text\",\"text\":\"@\"},{\"type\":\"image_url\"}]},"
+                 "{\"content\":\"@\"}],\"tools\":[\"#\"]}");
         SCOPED(outline) o = {0};
         assert_ok(outline_read(buf_slice(&body), true, &o));
         assert_int_equal(outline_at(&o, outline_count(&o) - 1)->message, 3);
@@ -187,8 +201,9 @@ static void a_cut_request_holds_exactly_what_precedes_the_cut(void **state) {
             outline_write(&o, outline_at(&o, i), "$", &cut);
             buf_u8(&cut, '}');
             assert_ok(jdoc_scan(&doc, buf_slice(&cut)));
-            assert_int_equal(count_of(buf_slice(&cut), '#'),
-                             count_of(slice_first(buf_slice(&o.text), outline_end(&o, i + 1)), '#'));
+            assert_int_equal(
+                count_of(buf_slice(&cut), '#'),
+                count_of(slice_first(buf_slice(&o.text), outline_end(&o, i + 1)), '#'));
             assert_int_equal(count_of(buf_slice(&cut), '$'), 1);
             assert_int_equal(count_of(buf_slice(&cut), '@'), 0);
         }
