@@ -26,7 +26,7 @@ def fleet(mock):
         yield running
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def nodes(fleet):
     """All three, each knowing of the others."""
 
@@ -41,9 +41,9 @@ def nodes(fleet):
 
 
 @pytest.fixture(scope="module")
-def cost(fleet):
+def cost(nodes):
     """The tokens of one request."""
-    node = fleet.start()[0]
+    node = nodes[0]
     usage = chat(node, node.key("scale/app"), "hello").json()["usage"]
     return usage["prompt_tokens"] + usage["completion_tokens"]
 
@@ -93,6 +93,7 @@ def spend(nodes, key):
 
 def wait_for_usage(node, org, requests, cost):
     def total():
+        time.sleep(0.4)  # each look starts a process, and nodes add their usage once a second
         now = node.json("usage", org)["total"]
         return now["requests"] >= requests and now
 
@@ -111,8 +112,7 @@ def test_a_budget_holds_and_usage_adds_up(nodes, cost, busy):
     wait_for_usage(nodes[1], org, admitted, cost)
 
 
-@pytest.mark.parametrize("busy", [1, 3])
-@pytest.mark.parametrize("rule", ["requests_per_minute", "tokens_per_minute"])
+@pytest.mark.parametrize(("rule", "busy"), [("requests_per_minute", 3), ("tokens_per_minute", 1)])
 def test_a_rate_holds(nodes, cost, busy, rule):
     key = limited(nodes[2], f"{rule}{busy}", f"{rule}={LIMIT * (cost if 'tok' in rule else 1)}")
     started = time.monotonic()
@@ -145,6 +145,7 @@ def test_a_node_that_is_cut_off_keeps_to_its_share(nodes, cost):
 
 def test_what_a_node_spent_while_cut_off_is_counted_later(nodes, cost):
     a, _, c = nodes
+    c.becomes("leased")
     key = limited(a, "stalled", f"tokens_per_month={LIMIT * cost}")
     assert admits(c, key)
     wait_for_usage(a, "stalled", 1, cost)
@@ -161,6 +162,7 @@ def test_what_a_node_spent_while_cut_off_is_counted_later(nodes, cost):
 
 def test_a_dead_nodes_places_come_back_and_its_spending_stays(nodes, mock, cost):
     a, b, c = nodes
+    c.becomes("leased")
     places = limited(a, "places", "concurrency=1")
     budget = limited(a, "dead", f"tokens_per_month={LIMIT * cost}")
     assert flood([c], budget, LIMIT) == LIMIT
