@@ -60,6 +60,7 @@ def test_a_listing_of_many_pages_has_each_once(configure):
     assert ids(server, "a") == [row[0].hex() for row in rows]
 
 
+@pytest.mark.single_node
 def test_the_page_says_what_the_certificate_says_and_names_stay_text(configure):
     server = configure()
     org, name, ref = f"o{HOSTILE}", f"n{HOSTILE}", f"r{HOSTILE}"
