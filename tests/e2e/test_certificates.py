@@ -5,8 +5,9 @@ import sqlite3
 from contextlib import closing
 from html.parser import HTMLParser
 
-from erasure_rig import claims_of, verify
 import pytest
+
+from erasure_rig import claims_of, verify
 from harness import ROOT
 
 HOSTILE = '<script>alert(1)<\\script>"><img src=x onerror=alert(2)>&amp;\u202e'

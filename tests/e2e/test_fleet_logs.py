@@ -4,8 +4,9 @@ import json
 import shutil
 from contextlib import ExitStack
 
-import log_files
 import pytest
+
+import log_files
 from harness import Kvseal, Postgres, wait_for
 from root_keepers import Vault
 

@@ -4,9 +4,10 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import log_files
 import openai
 import pytest
+
+import log_files
 from harness import Postgres, ask, document
 from root_keepers import Vault
 

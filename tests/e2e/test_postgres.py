@@ -4,6 +4,7 @@ import socket
 import subprocess
 
 import pytest
+
 from harness import Postgres
 from harness.server import PATIENCE_S
 from root_keepers import Vault

@@ -49,7 +49,9 @@ class Postgres(Server):
 
     def sql(self, url: str, statements: str) -> list[list[str]]:
         """The rows, as text. Bytes are written \\x and hex."""
-        rows = self.client_program("psql", "-XqAt", "-F", "\t", "-v", "ON_ERROR_STOP=1", url, text=statements)
+        rows = self.client_program(
+            "psql", "-XqAt", "-F", "\t", "-v", "ON_ERROR_STOP=1", url, text=statements
+        )
         return [line.split("\t") for line in rows.splitlines()]
 
     def client_program(self, name: str, *words: str, text: str = "") -> str:
