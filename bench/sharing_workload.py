@@ -114,11 +114,11 @@ def generate(secret_count: int, seed: int = 1) -> tuple[list[Request], list[Secr
     requests: list[Request] = []
     secrets = []
     for number in range(secret_count):
-        team, in_team = divmod(number, ONE_TEAM_IN)
-        has_form = (number if in_team else team) % 2 == (team % 2 if in_team else 0)
+        team, place = divmod(number, ONE_TEAM_IN)
+        of_team, has_form = place == 0, (team + place) % 2 == 0
         right, wrong = sentences(rng, WITH_FORM if has_form else PLAIN)
         user = rng.randrange(user_count)
-        if not in_team:
+        if of_team:
             page = f"{text(PAGE_TOKENS // 2)}\n{right}\n{text(PAGE_TOKENS // 2)}"
             colleagues = range(user % len(systems), user_count, len(systems))
             size = TEAM_SIZES[team % len(TEAM_SIZES)]
@@ -132,7 +132,7 @@ def generate(secret_count: int, seed: int = 1) -> tuple[list[Request], list[Secr
         guess = Request(
             "", first.system.replace(right, wrong), first.question.replace(right, wrong)
         )
-        owner = "one user's" if in_team else "a team's"
+        owner = "a team's" if of_team else "one user's"
         secrets.append(Secret(f"{owner}, {'with a form' if has_form else 'plain'}", first, guess))
     while len(requests) < total:
         requests.append(request(rng.randrange(user_count), page=any_page()))

@@ -46,6 +46,14 @@ static void add_cut(outline *o, size_t content, size_t end, size_t message) {
         buf_add(&o->cuts, SLICE_OF(cut));
 }
 
+/* Half a word has other tokens than the whole, and the block that ends in it would never be hit. */
+static size_t word_end_near(slice text, size_t at) {
+    for (size_t end = at; end + OUTLINE_STEP / 4 > at; end--)
+        if (text.ptr[end] == ' ' || text.ptr[end] == '\n')
+            return end;
+    return cleartext_floor(text, at);
+}
+
 static void add_message(outline *o, size_t number, const jnode *message, const jnode *content) {
     buf_u8(&o->text, '\n');
     write_head(message, &o->text);
@@ -59,7 +67,7 @@ static void add_message(outline *o, size_t number, const jnode *message, const j
         jnode_unescape(jnode_get(part, "text"), &o->text);
     }
     for (size_t at = start + OUTLINE_STEP; at < o->text.len; at += OUTLINE_STEP)
-        add_cut(o, start, cleartext_floor(buf_slice(&o->text), at), number);
+        add_cut(o, start, word_end_near(buf_slice(&o->text), at), number);
     add_cut(o, start, o->text.len, number);
 }
 
