@@ -17,7 +17,7 @@ typedef struct {
     const char *folder;      /* the same as settings.state */
     secret_setting password;
     fleet_transport transport;
-    uint64_t lease_ms, uncached_for_ms;
+    uint64_t lease_ms, uncached_for_ms, stop_delay_ms;
 } fleet_settings;
 
 bool fleet_settings_equal(const fleet_settings *a, const fleet_settings *b);

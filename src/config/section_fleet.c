@@ -25,6 +25,10 @@ static const setting rows[] = {
     {"uncached_for", &type_duration, offsetof(fleet_settings, uncached_for_ms),
      "How long a node without a lease still serves the credentials that it knows, uncached.",
      .fallback = "15m", .max = DAYS(7)},
+    {"stop_delay", &type_duration, offsetof(fleet_settings, stop_delay_ms),
+     "How long a node goes on taking requests after SIGTERM while `/health` fails, for the load "
+     "balancer to drop it.",
+     .fallback = "5s", .max = SECONDS(300)},
     {0},
 };
 
@@ -79,5 +83,5 @@ bool fleet_settings_equal(const fleet_settings *a, const fleet_settings *b) {
         if (!slice_equal(slice_text(pairs[i][0]), slice_text(pairs[i][1])))
             return false;
     return a->transport == b->transport && a->lease_ms == b->lease_ms &&
-           a->uncached_for_ms == b->uncached_for_ms;
+           a->uncached_for_ms == b->uncached_for_ms && a->stop_delay_ms == b->stop_delay_ms;
 }

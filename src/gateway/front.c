@@ -91,7 +91,7 @@ static void serve_health(lane *l, http_exchange *x) {
     }
     SCOPED(buf) json = {0};
     openai_error(&json,
-                 &(refusal){503, "unavailable", "no model is serving; `kvseal status` says why"});
+                 &(refusal){503, "unavailable", "kvseal is not ready; `kvseal status` says why"});
     reply_json(x, 503, buf_slice(&json));
 }
 

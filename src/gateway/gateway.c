@@ -93,6 +93,7 @@ kvs_status gateway_bind(const settings *s, gateway **out) {
 
 void gateway_open(gateway *g, const gateway_parts *parts) {
     g->parts = *parts;
+    g->opened_ms = clock_ms();
 }
 
 static void on_each_lane(gateway *g, kvs_status (*run)(void *)) {
@@ -126,12 +127,26 @@ kvs_status gateway_configure(gateway *g, const settings *s, served_model *const 
     return KVS_OK;
 }
 
+/* A balancer sends a healthy node the requests for every model, so one that has just started waits
+ * for all of them, though not for ever. */
+static kvs_status check_whole(gateway *g) {
+    const lineup *u = g->lineup;
+    if (g->was_whole || clock_ms() - g->opened_ms > u->settings->timeouts.engine_ms)
+        return KVS_OK;
+    for (size_t i = 0; i < u->model_count; i++)
+        TRY(served_ready(u->models[i]));
+    g->was_whole = true;
+    return KVS_OK;
+}
+
 kvs_status gateway_health(gateway *g) {
     LOCKED(&g->mutex);
-    if (!g->lineup->open || g->draining)
-        return FAIL(KVS_UNAVAILABLE, "kvseal is %s", g->draining ? "stopping" : "starting");
+    if (!g->lineup->open || g->stopping)
+        return FAIL(KVS_UNAVAILABLE, "kvseal is %s", g->stopping ? "stopping" : "starting");
     TRY(audit_writable(g->parts.log));
     TRY(fleet_admits(g->parts.fleet));
+    if (g->parts.fleet)
+        TRY(check_whole(g));
     kvs_status status = FAIL(KVS_UNAVAILABLE, "there are no models");
     for (size_t i = 0; i < g->lineup->model_count && status != KVS_OK; i++)
         status = served_ready(g->lineup->models[i]);
@@ -165,7 +180,24 @@ static kvs_status drain_lane(void *context) {
     return KVS_OK;
 }
 
+static kvs_status end_keep_alive(void *context) {
+    http_server_end_keep_alive(((lane *)context)->server);
+    return KVS_OK;
+}
+
+/* Requests keep coming until the balancer has seen /health fail. Meanwhile clients are moved off
+ * their kept connections, so that the drain closes none under a request. */
+static void await_balancer(gateway *g, const _Atomic bool *hurry) {
+    bool in_rotation = g->parts.fleet && gateway_health(g) == KVS_OK;
+    g->stopping = true;
+    on_each_lane(g, end_keep_alive);
+    uint64_t deadline = clock_ms() + g->lineup->settings->fleet.stop_delay_ms;
+    while (in_rotation && clock_ms() < deadline && !(hurry && *hurry))
+        usleep(POLL_US);
+}
+
 void gateway_drain(gateway *g, const _Atomic bool *hurry) {
+    await_balancer(g, hurry);
     g->draining = true;
     on_each_lane(g, drain_lane);
     uint64_t deadline = clock_ms() + g->lineup->settings->timeouts.drain_ms;

@@ -67,7 +67,8 @@ void gateway_describe_preamble(gateway *g, const preamble *of, buf *out);
 /* Appends its families of metrics. Any thread. */
 void gateway_write_metrics(gateway *g, buf *out);
 
-/* Stops accepting, and waits up to timeouts.drain for running requests, or until *hurry is set. */
+/* Fails /health, goes on serving for fleet.stop_delay in a fleet, stops accepting, and waits up to
+ * timeouts.drain for running requests. Both waits end when *hurry is set. */
 void gateway_drain(gateway *g, const _Atomic bool *hurry);
 
 /* Cancels the tenants' requests that still run, and waits until their saves have ended. */

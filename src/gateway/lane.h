@@ -47,7 +47,9 @@ struct gateway {
     pthread_mutex_t mutex; /* guards `lineup` against threads that are not loops */
     lineup *lineup;
     gateway_parts parts;
-    atomic_bool draining;
+    uint64_t opened_ms;
+    bool was_whole; /* every model has served at once; under the mutex */
+    atomic_bool stopping, draining;
     lane *lanes;
     size_t lane_count;
     size_t next_lane; /* for proofs */

@@ -74,7 +74,7 @@ void connection_finish(connection *c) {
     buf_cleanup(&c->exchange.body);
     c->exchange = (http_exchange){0};
     c->congested = c->begun = false;
-    if (!c->keep_alive || c->server->draining) {
+    if (!c->keep_alive) {
         stream_shutdown(&c->stream);
         stream_pause(&c->stream, false);
         linger(c);
@@ -82,7 +82,7 @@ void connection_finish(connection *c) {
         enter(c, FLUSHING);
     } else {
         http_parser_start(&c->parser, HTTP_REQUEST);
-        await_head(c, options_of(c)->idle_timeout_ms);
+        await_head(c, c->server->draining ? DRAIN_GRACE_MS : options_of(c)->idle_timeout_ms);
     }
 }
 

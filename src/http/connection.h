@@ -21,8 +21,11 @@ struct http_server {
     list busy;
     _Atomic size_t count;
     size_t holders; /* the owner, the listener and each connection */
-    bool draining;
+    bool keeps_none_alive, draining;
 };
+
+/* A client that was promised a kept connection may be sending its next request during a drain. */
+enum { DRAIN_GRACE_MS = 200 };
 
 typedef enum {
     AWAITING_HEAD,

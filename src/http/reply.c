@@ -68,7 +68,7 @@ int http_status_of(kvs_status status) {
 static void send_head(connection *c, int status, const char *type, slice headers,
                       const slice *body) {
     /* An unread body would be taken for the next request. */
-    c->keep_alive = c->keep_alive && c->parser.complete && !c->server->draining;
+    c->keep_alive = c->keep_alive && c->parser.complete && !c->server->keeps_none_alive;
     c->chunked = !body && c->parser.llhttp.http_minor > 0;
     char room[1024];
     SCOPED(buf) head = BUF_ON(room);

@@ -6,9 +6,6 @@
 
 #include "http/connection.h"
 
-/* A client may be sending its next request just as the drain begins. */
-enum { DRAIN_GRACE_MS = 200 };
-
 static connection *oldest(list *connections) {
     return CONTAINER_OF(connections->next, connection, link);
 }
@@ -83,10 +80,14 @@ void http_server_update(http_server *s, const http_server_options *options) {
     s->options = *options;
 }
 
+void http_server_end_keep_alive(http_server *s) {
+    s->keeps_none_alive = true;
+}
+
 void http_server_drain(http_server *s) {
     if (s->draining)
         return;
-    s->draining = true;
+    s->keeps_none_alive = s->draining = true;
     uv_close(&s->listener.handle, on_listener_closed);
     LIST_EACH(link, &s->waiting) {
         connection *c = CONTAINER_OF(link, connection, link);

@@ -55,7 +55,11 @@ KVS_MUST_USE kvs_status http_server_start(loop *l, int fd, const http_server_opt
 /* New options for what follows. */
 void http_server_update(http_server *s, const http_server_options *options);
 
-/* Stops accepting, and closes each connection once it has no request in progress. */
+/* From now on, each reply closes its connection and says so. */
+void http_server_end_keep_alive(http_server *s);
+
+/* Does that too, stops accepting, and closes each connection once it has no request in
+ * progress. */
 void http_server_drain(http_server *s);
 size_t http_server_connections(const http_server *s);
 

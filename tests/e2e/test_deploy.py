@@ -122,6 +122,7 @@ def test_only_kvseal_reaches_engines(rendered):
         ("gateway", {"postgres.password": "in clear"}, "password"),
         ("sidecar", {"model.engine": "tensorrt-llm"}, "use layout: gateway"),
         ("sidecar", {"settings.fleet.node": "one"}, "remove them from settings"),
+        ("sidecar", {"stopDelaySeconds": 60}, "terminationGracePeriodSeconds must cover"),
         ("sidecar", {"networkPolicy.form": []}, "form"),
     ],
 )

@@ -65,7 +65,7 @@ storage:
 resources:
   requests: {cpu: 500m, memory: 2Gi}
 stopDelaySeconds: 5       # for routers to drop a pod before it stops listening
-terminationGracePeriodSeconds: 90
+terminationGracePeriodSeconds: 90   # more than that, timeouts.drain and 10 s for saves
 serviceAccount: ""        # one that exists, for Vault Agent; by default pods get no token
 podAnnotations: {}
 podLabels: {}

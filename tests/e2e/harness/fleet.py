@@ -78,7 +78,7 @@ class Fleet:
         **settings: Any,
     ) -> None:
         self._names, self._kinds, self._settings = names, tiers, settings
-        self._fleet: Settings = {"lease": lease, "uncached_for": uncached_for}
+        self._fleet: Settings = {"lease": lease, "uncached_for": uncached_for, "stop_delay": "0s"}
         self._stack = ExitStack()
         self.nodes: list[Node] = []
 

@@ -12,6 +12,7 @@ state: {{ $state | quote }}
 fleet:
   # Below the volume's top, which belongs to root.
   folder: /var/lib/kvseal/state
+  stop_delay: {{ int .Values.stopDelaySeconds }}s
   {{- if .Values.postgres.password }}
   password: {file: secrets/postgres-password}
   {{- end }}
@@ -46,6 +47,13 @@ tiers: []
 {{- end -}}
 {{- if or .Values.settings.listen (dig "admin" "listen" "" .Values.settings) (dig "fleet" "node" "" .Values.settings) -}}
 {{- fail "the chart sets listen, admin.listen and fleet.node; remove them from settings" -}}
+{{- end -}}
+{{- if dig "fleet" "stop_delay" "" .Values.settings -}}
+{{- fail "set stopDelaySeconds in place of settings.fleet.stop_delay" -}}
+{{- end -}}
+{{- /* The default timeouts.drain is 25 s, and pending saves get 10 s. */ -}}
+{{- if lt (int .Values.terminationGracePeriodSeconds) (add .Values.stopDelaySeconds (ternary 35 10 (empty (dig "timeouts" "drain" "" .Values.settings)))) -}}
+{{- fail "terminationGracePeriodSeconds must cover stopDelaySeconds, timeouts.drain and 10 s for saves" -}}
 {{- end -}}
 {{- $own := include "kvseal.ownSettings" . | fromYaml -}}
 {{- if dig "root" "token" "" .Values.settings }}{{ $_ := unset $own.root "token" }}{{ end -}}

@@ -73,9 +73,6 @@ spec:
             {{- include "kvseal.probe" (dict "path" "/health" "settings" .Values.settings) | trim | nindent 12 }}
             periodSeconds: 2
             timeoutSeconds: 2
-          lifecycle:
-            preStop:
-              exec: {command: [sleep, {{ .Values.stopDelaySeconds | quote }}]}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
