@@ -31,6 +31,8 @@ kvs_status visit_log_start(const visit *v) {
 }
 
 static void count(const lane *l, audit_record record, const credential *key, const pin *p) {
+    if (!l->lineup->open) /* the port is bound before the log is opened */
+        return;
     if (key) {
         record.org = slice_text(key->org);
         record.project = slice_text(key->project);
