@@ -1,11 +1,18 @@
-"""Time to first token on the real model: cold, restored from disk, and for another tenant."""
+"""Time to first token on the real model: cold, restored from each tier, and for another tenant."""
 
 import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+import gguf
 import openai
 
-from harness import ALL_CORES, SMOL, BareLlama, Kvseal, ask, document, model
+from harness import ALL_CORES, SMOL, TINY, BareLlama, Kvseal, Settings, ask, document, model
+from harness.tiers import S3, Valkey
 from measure import Ratio, Result, interleave
 
 PROMPT_TOKENS = 2000
@@ -16,19 +23,22 @@ BARE = "bare engine, cold"
 COLD = "cold"
 SLOT = "repeat, still in its slot"
 OTHER = "another tenant's repeat"
-DISK = "repeat, restored from disk"
 
 
-def prompt(number: int) -> str:
-    return f"Notes: {document(number, PROMPT_TOKENS - FRAME_TOKENS)}. What are these notes about?"
+MEMORY_TIER = {"type": "memory", "size": "2GiB"}
+DISK_TIER = {"type": "disk", "path": "state/blocks", "size": "2GiB"}
+LONG_TOKENS, LONG_CONTEXT = 42000, 43008
+
+Trial = Callable[[int], Mapping[str, float]]
 
 
-def first_token_ms(client: openai.OpenAI, text: str, *, warm: bool) -> float:
+def first_token_ms(client: openai.OpenAI, seed: int, tokens: int, *, warm: bool) -> float:
     """Refuses to time a request that did not do what its row says."""
-    reply = ask(client, text, "smol", max_tokens=1)
-    if reply.prompt_tokens != PROMPT_TOKENS:
-        raise SystemExit(f"the prompt has {reply.prompt_tokens} tokens, not {PROMPT_TOKENS}")
-    expected = reply.prompt_tokens - 1 if warm else 0
+    text = f"Notes: {document(seed, tokens - FRAME_TOKENS)}. What are these notes about?"
+    reply = ask(client, text, "m", max_tokens=1)
+    if reply.prompt_tokens != tokens:
+        raise SystemExit(f"the prompt has {reply.prompt_tokens} tokens, not {tokens}")
+    expected = tokens - 1 if warm else 0
     if reply.cached_tokens != expected:
         raise SystemExit(f"{reply.cached_tokens} tokens came from the cache, not {expected}")
     return reply.first_token_s * 1000
@@ -41,49 +51,76 @@ def drop_page_cache(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-class Trials:
-    """Round N repeats prompt N, which its owner sent the round before, and sends prompt N + 1 cold.
-    Every first use is by a new user, since an old one would hit on the chat template."""
+class Site:
+    """A kvseal with one slot and one tier, and an owner who has sent prompt 0. Every other first
+    use is by a new user, since an old one would hit on the chat template."""
 
-    def __init__(self, engine: BareLlama, kvseal: Kvseal) -> None:
-        self.engine = engine
-        self.kvseal = kvseal
-        self.owners: dict[int, openai.OpenAI] = {}
+    def __init__(self, stack: ExitStack, entry: Settings, tier: Settings, tokens: int) -> None:
+        self.kvseal = stack.enter_context(Kvseal(models=[entry], tiers=[tier])).start()
+        self.tokens, self.users = tokens, 0
+        self.row = f"repeat, restored from {tier['type']}"
+        self.owner = self.kvseal.user("acme/legal/owner")
+        self.first_ms = first_token_ms(self.owner, 0, tokens, warm=False)
 
-    def bare(self, number: int) -> dict[str, float]:
-        return {BARE: first_token_ms(self.engine.client("any"), prompt(number + 1), warm=False)}
+    def stranger(self) -> openai.OpenAI:
+        self.users += 1
+        return self.kvseal.user(f"globex/sales/user{self.users}")
 
     def cold(self, number: int) -> dict[str, float]:
-        owner = self.owners[number + 1] = self.kvseal.user(f"acme/legal/owner{number + 1}")
-        return {COLD: first_token_ms(owner, prompt(number + 1), warm=False)}
+        return {COLD: first_token_ms(self.stranger(), number + 1, self.tokens, warm=False)}
 
-    def other_tenant(self, number: int) -> dict[str, float]:
-        other = self.kvseal.user(f"globex/sales/other{number}")
-        return {OTHER: first_token_ms(other, prompt(number), warm=False)}
+    def other_tenant(self, _number: int) -> dict[str, float]:
+        return {OTHER: first_token_ms(self.stranger(), 0, self.tokens, warm=False)}
 
-    def own_repeat(self, number: int) -> dict[str, float]:
-        # There is one slot and no memory tier, so after this only the disk holds the prompt.
-        ask(self.kvseal.user(f"globex/sales/filler{number}"), "Hello", "smol", max_tokens=1)
+    def own_repeat(self, _number: int) -> dict[str, float]:
+        ask(self.stranger(), "Hello", "m", max_tokens=1)  # now only the tier holds the prompt
         drop_page_cache(self.kvseal.state / "blocks")
-        owner, text = self.owners[number], prompt(number)
-        return {row: first_token_ms(owner, text, warm=True) for row in (DISK, SLOT)}
+        return {self.row: first_token_ms(self.owner, 0, self.tokens, warm=True)}
+
+    def in_slot(self, number: int) -> dict[str, float]:
+        self.own_repeat(number)
+        return {SLOT: first_token_ms(self.owner, 0, self.tokens, warm=True)}
+
+
+def bare_cold(engine: BareLlama, tokens: int, number: int) -> dict[str, float]:
+    return {BARE: first_token_ms(engine.client("any"), number + 1, tokens, warm=False)}
+
+
+def start_bare(stack: ExitStack, file: Path, context: int) -> BareLlama:
+    """At its fastest for a cold prompt: it keeps nothing."""
+    flags = f"--parallel 1 --ctx-size {context} --no-cache-prompt --cache-ram 0".split()
+    return stack.enter_context(BareLlama()).start(file, *ALL_CORES, *flags)
 
 
 def run(rounds: int) -> Result:
-    models = [model(SMOL, ALL_CORES, slots=1, context=CONTEXT)]
-    tiers = [{"type": "disk", "path": "state/blocks", "size": "2GiB"}]
-    with BareLlama() as engine, Kvseal(models=models, tiers=tiers) as kvseal:
-        flags = f"--parallel 1 --ctx-size {CONTEXT} --no-cache-prompt --cache-ram 0".split()
-        trials = Trials(engine.start(SMOL, *ALL_CORES, *flags), kvseal.start())
-        # Not counted: an engine's first long prompt also pays for touching its buffers.
-        trials.cold(-1)
-        trials.bare(-1)
-        samples = interleave(
-            rounds, [trials.bare, trials.cold, trials.other_tenant, trials.own_repeat]
-        )
+    entry = model(SMOL, ALL_CORES, name="m", slots=1, context=CONTEXT)
+    with ExitStack() as stack:
+        remote = [stack.enter_context(kind()).start().tier() for kind in (Valkey, S3)]
+        sites = [Site(stack, entry, tier, PROMPT_TOKENS) for tier in (MEMORY_TIER, DISK_TIER, *remote)]
+        bare = partial(bare_cold, start_bare(stack, SMOL, CONTEXT), PROMPT_TOKENS)
+        bare(-1)  # an engine's first long prompt also pays for touching its buffers
+        trials: list[Trial] = [bare, sites[0].cold, sites[0].other_tenant, sites[0].in_slot]
+        samples = interleave(rounds, trials + [site.own_repeat for site in sites])
+    ratios = [Ratio(BARE, site.row, at_least=20 if site in sites[:2] else None) for site in sites]
     return Result(
         f"Time to first token, {PROMPT_TOKENS:,}-token prompt, SmolLM2-135M, {rounds} rounds",
         "ms",
         samples,
-        [Ratio(COLD, DISK, at_least=20), Ratio(OTHER, COLD), Ratio(COLD, BARE)],
+        [*ratios, Ratio(OTHER, COLD, at_least=0.97, at_most=1.03, close=True)],
     )
+
+
+def run_long(_rounds: int) -> Result:
+    """Once, on the three-layer test model, whose file is made to claim a long context."""
+    with ExitStack() as stack:
+        file = Path(shutil.copy(TINY, stack.enter_context(tempfile.TemporaryDirectory())))
+        field = gguf.GGUFReader(file, "r+").fields["llama.context_length"]
+        field.parts[field.data[0]][0] = LONG_CONTEXT
+        del field
+        entry = model(file, ALL_CORES, name="m", slots=1, context=LONG_CONTEXT)
+        sites = [Site(stack, entry, tier, LONG_TOKENS) for tier in (MEMORY_TIER, DISK_TIER)]
+        trials: list[Trial] = [partial(bare_cold, start_bare(stack, file, LONG_CONTEXT), LONG_TOKENS)]
+        trials += [sites[0].other_tenant, *(site.own_repeat for site in sites)]
+        samples = interleave(1, trials) | {COLD: [sites[0].first_ms]}
+    ratios = [*(Ratio(BARE, site.row, at_least=20) for site in sites), Ratio(OTHER, COLD)]
+    return Result(f"Time to first token, {LONG_TOKENS:,}-token prompt, three layers", "ms", samples, ratios)

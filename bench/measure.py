@@ -6,9 +6,12 @@ import platform
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from statistics import median
+
+import psutil
 
 # For each row, one sample a round.
 Samples = dict[str, list[float]]
@@ -31,6 +34,26 @@ def spread(values: list[float], form: str) -> str:
     return f"{median(values):{form}} | {min(values):{form}} to {max(values):{form}}"
 
 
+def median_interval(values: list[float]) -> tuple[float, float] | None:
+    """The narrowest pair of order statistics that holds the median with 95% confidence, whatever
+    the distribution. It takes six values or more."""
+    count, found = len(values), None
+    for outside in range(count // 2):
+        if 2 * sum(math.comb(count, k) for k in range(outside + 1)) <= 0.05 * 2**count:
+            found = sorted(values)[outside], sorted(values)[-1 - outside]
+    return found
+
+
+def cpu_seconds(pid: int, *, children: bool = True) -> float:
+    """Of every live thread, in the kernel too, by the scheduler's count of nanoseconds."""
+    total = 0
+    for one in (pid, *(each.pid for each in psutil.Process(pid).children(True) if children)):
+        for counts in Path(f"/proc/{one}/task").glob("*/schedstat"):
+            with suppress(OSError):
+                total += int(counts.read_text().split()[0])
+    return total / 1e9
+
+
 @dataclass(frozen=True)
 class Ratio:
     """One row over another, taken within each round."""
@@ -39,12 +62,28 @@ class Ratio:
     under: str
     at_least: float | None = None
     at_most: float | None = None
+    close: bool = False  # a target within the noise: shows three decimals and an interval
 
     def values(self, samples: Samples) -> list[float]:
         return [a / b for a, b in zip(samples[self.over], samples[self.under], strict=True)]
 
     def met(self, samples: Samples) -> bool:
         return (self.at_least or 0) <= median(self.values(samples)) <= (self.at_most or math.inf)
+
+    def target(self) -> str:
+        if self.at_least and self.at_most:
+            return f"{self.at_least:g} to {self.at_most:g}"
+        if self.at_most:
+            return f"{self.at_most:g} or less"
+        return f"{self.at_least:g} or more" if self.at_least else ""
+
+    def row(self, samples: Samples) -> str:
+        values = self.values(samples)
+        figures = spread(values, ".3f" if self.close else ".2f")
+        if self.close and (interval := median_interval(values)):
+            figures += f"; 95% for the median: {interval[0]:.3f} to {interval[1]:.3f}"
+        verdict = f": {'met' if self.met(samples) else 'MISSED'}" if self.target() else ""
+        return f"| {self.over} / {self.under} | {figures} | {self.target()}{verdict} |"
 
 
 @dataclass(frozen=True)
@@ -70,13 +109,7 @@ class Result:
             f"| {row} | {spread(values, self.form)} |" for row, values in self.samples.items()
         ]
         lines += ["", "| Ratio | Median | Range | Target |", "|---|---|---|---|"]
-        for ratio in self.ratios:
-            verdict = "met" if ratio.met(self.samples) else "MISSED"
-            target = f"{ratio.at_least:g} or more: {verdict}" if ratio.at_least else ""
-            if ratio.at_most:
-                target = f"{ratio.at_most:g} or less: {verdict}"
-            figures = spread(ratio.values(self.samples), ".2f")
-            lines.append(f"| {ratio.over} / {ratio.under} | {figures} | {target} |")
+        lines += [ratio.row(self.samples) for ratio in self.ratios]
         if self.ceilings:
             lines += ["", "| Case | Target |", "|---|---|"]
         for row, ceiling in self.ceilings.items():

@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import psutil
@@ -17,6 +16,7 @@ import psutil
 from harness import KVSEAL, Kvseal
 from harness.chat import WORDS
 from harness.server import Server
+from measure import cpu_seconds
 
 NGINX_SETTINGS = """daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {{ worker_connections 16384; }}
@@ -88,21 +88,8 @@ def chat_body(size: int, **fields: object) -> bytes:
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def family(server: Server) -> list[psutil.Process]:
-    process = psutil.Process(server.pid)
-    return [process, *process.children(recursive=True)]
-
-
-def cpu_seconds(server: Server) -> float:
-    """Of every thread, in the kernel too, by the scheduler's count of nanoseconds."""
-    files = (
-        each for one in family(server) for each in Path(f"/proc/{one.pid}/task").glob("*/schedstat")
-    )
-    return sum(int(each.read_text().split()[0]) for each in files) / 1e9
-
-
 def resident_bytes(server: Server) -> int:
-    return sum(int(one.memory_info().rss) for one in family(server))
+    return int(psutil.Process(server.pid).memory_info().rss)
 
 
 @dataclass(frozen=True)
@@ -123,11 +110,11 @@ def running(server: Server, key: str, load: Load) -> Iterator[dict[str, float]]:
         body.flush()
         numbers = (load.connections, load.users, load.requests, load.rate)
         command = [KVSEAL.with_name("load_client"), server.port, key, body.name, *numbers]
-        before = cpu_seconds(server)
+        before = cpu_seconds(server.pid)
         with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as client:
             yield seen
             seen |= json.loads(client.communicate()[0])
-    seen["cpu_s"] = cpu_seconds(server) - before
+    seen["cpu_s"] = cpu_seconds(server.pid) - before
     if seen["failed"]:
         raise RuntimeError(f"{seen['failed']} of {load.requests} requests failed")
 

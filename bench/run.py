@@ -10,6 +10,8 @@ from pathlib import Path
 import ablation
 import audit_plan
 import first_token
+import growth
+import no_reuse
 import offload
 import preamble
 import proxy
@@ -17,7 +19,9 @@ import responses
 import sessions
 import sharing
 import vllm_connector
+import soak
 import watch
+import working_set
 from measure import Result, describe_machine
 
 BENCHMARKS: dict[str, Callable[[int], Result]] = {
@@ -25,6 +29,10 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "streams": proxy.run_streams,
     "latency": proxy.run_latency,
     "first-token": first_token.run,
+    "long-prompt": first_token.run_long,
+    "no-reuse": no_reuse.run_llama,
+    "working-set": working_set.run,
+    "growth": growth.run,
     "offload": offload.run,
     "preamble": preamble.run_llama,
     "sessions": sessions.run,
@@ -35,9 +43,11 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "ablation": ablation.run_real,
     "ablation-simulated": ablation.run_simulated,
 }
-# These install a big engine, so they run only when named.
+# These install a big server or take long, so they run only when named.
 NAMED_ONLY: dict[str, Callable[[int], Result]] = {
     "requests-litellm": proxy.run_litellm,
+    "no-reuse-vllm": no_reuse.run_vllm,
+    "soak": soak.run,
     "vllm-connector": vllm_connector.run,
     "preamble-vllm": preamble.run_vllm,
 }
