@@ -96,7 +96,9 @@ def run(rounds: int) -> Result:
     entry = model(SMOL, ALL_CORES, name="m", slots=1, context=CONTEXT)
     with ExitStack() as stack:
         remote = [stack.enter_context(kind()).start().tier() for kind in (Valkey, S3)]
-        sites = [Site(stack, entry, tier, PROMPT_TOKENS) for tier in (MEMORY_TIER, DISK_TIER, *remote)]
+        sites = [
+            Site(stack, entry, tier, PROMPT_TOKENS) for tier in (MEMORY_TIER, DISK_TIER, *remote)
+        ]
         bare = partial(bare_cold, start_bare(stack, SMOL, CONTEXT), PROMPT_TOKENS)
         bare(-1)  # an engine's first long prompt also pays for touching its buffers
         trials: list[Trial] = [bare, sites[0].cold, sites[0].other_tenant, sites[0].in_slot]
@@ -119,8 +121,12 @@ def run_long(_rounds: int) -> Result:
         del field
         entry = model(file, ALL_CORES, name="m", slots=1, context=LONG_CONTEXT)
         sites = [Site(stack, entry, tier, LONG_TOKENS) for tier in (MEMORY_TIER, DISK_TIER)]
-        trials: list[Trial] = [partial(bare_cold, start_bare(stack, file, LONG_CONTEXT), LONG_TOKENS)]
+        trials: list[Trial] = [
+            partial(bare_cold, start_bare(stack, file, LONG_CONTEXT), LONG_TOKENS)
+        ]
         trials += [sites[0].other_tenant, *(site.own_repeat for site in sites)]
         samples = interleave(1, trials) | {COLD: [sites[0].first_ms]}
     ratios = [*(Ratio(BARE, site.row, at_least=20) for site in sites), Ratio(OTHER, COLD)]
-    return Result(f"Time to first token, {LONG_TOKENS:,}-token prompt, three layers", "ms", samples, ratios)
+    return Result(
+        f"Time to first token, {LONG_TOKENS:,}-token prompt, three layers", "ms", samples, ratios
+    )

@@ -16,7 +16,9 @@ SHORT_LOG = 50_000  # records
 NOISE = 1.15
 
 
-def request_cost(row: str, kvseal: Kvseal, key: str, load: Load, per: float, _round: int) -> dict[str, float]:
+def request_cost(
+    row: str, kvseal: Kvseal, key: str, load: Load, per: float, _round: int
+) -> dict[str, float]:
     return {row: apply(kvseal, key, load)["cpu_s"] * 1e9 / load.requests / per}
 
 
@@ -27,7 +29,12 @@ def verify_cost(row: str, kvseal: Kvseal, records: int, _round: int) -> dict[str
 
 
 def run(rounds: int) -> Result:
-    costs = ("a request, by users", "a KB of body", "a request, by log length", "verifying a record")
+    costs = (
+        "a request, by users",
+        "a KB of body",
+        "a request, by log length",
+        "verifying a record",
+    )
     trials: list[Trial] = []
     with ExitStack() as stack:
         engine = stack.enter_context(InstantEngine()).start()

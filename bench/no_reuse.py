@@ -71,7 +71,9 @@ def compare(engine: str, rounds: int, bare: Server, kvseal: Kvseal, pids: list[i
         for row in ("first token", "whole request")
     ]
     ratios += [Ratio(row, f"CPU, {BARE}", close=True) for row in (f"CPU, {GUARDED}", OWN_CPU)]
-    title = f"No reuse on {engine}: {PROMPT_TOKENS} words in, {REPLY_TOKENS} tokens out, SmolLM2-135M"
+    title = (
+        f"No reuse on {engine}: {PROMPT_TOKENS} words in, {REPLY_TOKENS} tokens out, SmolLM2-135M"
+    )
     return Result(title, "ms", dict(sorted(samples.items())), ratios)
 
 
@@ -79,7 +81,9 @@ def run_llama(rounds: int) -> Result:
     entry = model(SMOL, ALL_CORES, name=MODEL, slots=1, context=CONTEXT)
     with ExitStack() as stack:
         kvseal = stack.enter_context(Kvseal(models=[entry])).start()
-        return compare("llama-server", rounds, start_bare(stack, SMOL, CONTEXT), kvseal, [kvseal.pid])
+        return compare(
+            "llama-server", rounds, start_bare(stack, SMOL, CONTEXT), kvseal, [kvseal.pid]
+        )
 
 
 def run_vllm(rounds: int) -> Result:

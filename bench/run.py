@@ -18,8 +18,8 @@ import proxy
 import responses
 import sessions
 import sharing
-import vllm_connector
 import soak
+import vllm_connector
 import watch
 import working_set
 from measure import Result, describe_machine

@@ -62,7 +62,9 @@ def churn(kvseal: Kvseal, remotes: list[TierServer], cycle: int) -> int:
 
 
 def run(_rounds: int) -> Result:
-    seen: dict[str, list[list[float]]] = {row: [[] for _ in range(PARTS)] for row in ("MB", "descriptors")}
+    seen: dict[str, list[list[float]]] = {
+        row: [[] for _ in range(PARTS)] for row in ("MB", "descriptors")
+    }
     with InstantEngine() as engine, Valkey() as valkey, S3() as s3:
         remotes: list[TierServer] = [valkey.start(), s3.start()]
         tiers = [{"type": "memory", "size": "16MiB"}, {"type": "disk", "size": "64MiB"}]

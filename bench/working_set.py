@@ -41,4 +41,10 @@ def run(rounds: int) -> Result:
         trials = [partial(trial, "kvseal", users), partial(trial, "bare engine", strangers)]
         samples = interleave(min(rounds, MOST_ROUNDS), list(trials))
     title = f"{DOCUMENTS} documents of {DOCUMENT_TOKENS:,} tokens, and room for one in the engine"
-    return Result(title, "requests a minute", samples, [Ratio("kvseal", "bare engine", at_least=5)], form=".1f")
+    return Result(
+        title,
+        "requests a minute",
+        samples,
+        [Ratio("kvseal", "bare engine", at_least=5)],
+        form=".1f",
+    )

@@ -1,18 +1,15 @@
 """Several kvseal nodes on one real PostgreSQL, Vault, Valkey and S3, all on loopback."""
 
-import http.client
-import json
 import os
 import signal
-import socket
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
 from harness.kvseal import Kvseal, Settings
 from harness.postgres import Postgres
 from harness.relay import Relay
-from harness.server import LOG_TAIL, PATIENCE_S, freeze, wait_for
+from harness.server import LOG_TAIL, freeze, wait_for
 from harness.tiers import S3, TierServer, Valkey
 from harness.vault import Vault
 
@@ -23,15 +20,6 @@ class Node(Kvseal):
     def __init__(self, name: str, relay: Relay, **settings: Any) -> None:
         super().__init__(**settings)
         self.name, self.relay = name, relay
-
-    def status(self) -> Any:
-        """What `kvseal status --json` prints, without the cost of a process."""
-        with closing(http.client.HTTPConnection("localhost")) as connection:
-            connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.settimeout(PATIENCE_S)
-            connection.sock.connect(str(self.state / "admin.sock"))
-            connection.request("GET", "/v1/status")
-            return json.load(connection.getresponse())
 
     def standing(self) -> Any:
         """The member "fleet" of its status."""

@@ -118,6 +118,25 @@ class Kvseal(Server):
         """The parsed output of `kvseal WORDS --json`."""
         return json.loads(self.run(*words, "--json", status=status).stdout)
 
+    def status(self) -> Any:
+        """What `kvseal status --json` prints, without the cost of a process."""
+        with closing(http.client.HTTPConnection("localhost")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(PATIENCE_S)
+            connection.sock.connect(str(self.state / "admin.sock"))
+            connection.request("GET", "/v1/status")
+            return json.load(connection.getresponse())
+
+    def wait_for_models(self) -> None:
+        """Until every replica is up and proven; /health waits for one model only."""
+
+        def ready() -> bool:
+            replicas = [each for entry in self.status()["models"] for each in entry["replicas"]]
+            proofs = [route["proof"] for each in replicas for route in each["routes"]]
+            return all(each["up"] for each in replicas) and "pending" not in proofs
+
+        wait_for(ready, "every model")
+
     def key(self, scope: str) -> str:
         """A new key for ORG/PROJECT[/USER]."""
         return str(self.json("key", "create", scope)["key"])
