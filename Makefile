@@ -98,7 +98,7 @@ test-packages: all
 
 lint:
 	@scripts/setup build unit lint
-	@$(call configure,build)
+	@$(call configure,build/lint)
 	@clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
@@ -107,7 +107,7 @@ lint:
 	shellcheck scripts/make-deb scripts/uninstall deploy/debian/p*
 	$(VENV)/python scripts/check_layers.py
 	@echo "clang-tidy on $(words $(filter %.c,$(C_FILES))) files"
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet \
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet \
 		--extra-arg=-fno-caret-diagnostics
 
 format:

@@ -12,7 +12,7 @@ from big import Vllm
 from big.offloading_vllm import OffloadingVllm
 from big.servers import MODEL, WHOLE
 from first_token import CONTEXT, start_bare
-from harness import ALL_CORES, ROOT, SMOL, Kvseal, ask, document, model, wait_for
+from harness import ALL_CORES, ROOT, SMOL, Kvseal, ask, document, model
 from harness.server import Server
 from measure import Ratio, Result, cpu_seconds, interleave
 
@@ -35,10 +35,10 @@ class Side:
         client, text = self.new_client(number), document(number, PROMPT_TOKENS)
         own_cpu = cpu_seconds(self.server.pid, children=False)
         cpu, started = sum(map(cpu_seconds, self.pids)), time.perf_counter()
-        fields = {"ignore_eos": True} | ({"cache_salt": str(number)} if self.name == BARE else {})
+        fields = {"ignore_eos": True, "cache_salt": str(number)}  # so that bare vLLM is cold too
         reply = ask(client, text, MODEL, max_tokens=REPLY_TOKENS, extra_body=fields)
-        if isinstance(self.server, Kvseal):
-            self.await_saves(self.server)
+        while isinstance(self.server, Kvseal) and self.server.status()["gateway"]["running"]:
+            time.sleep(0.002)  # its saves count too
         whole_s = time.perf_counter() - started
         if reply.cached_tokens:
             raise SystemExit(f"{reply.cached_tokens} tokens came from the cache")
@@ -50,11 +50,6 @@ class Side:
         if self.name == GUARDED:
             rows[OWN_CPU] = cpu_seconds(self.server.pid, children=False) - own_cpu
         return {row: 1000 * seconds for row, seconds in rows.items()}
-
-    @staticmethod
-    def await_saves(kvseal: Kvseal) -> None:
-        while kvseal.json("status")["gateway"]["running"]:
-            pass
 
 
 def compare(engine: str, rounds: int, bare: Server, kvseal: Kvseal, pids: list[int]) -> Result:
@@ -91,8 +86,7 @@ def run_vllm(rounds: int) -> Result:
     with Vllm() as bare, OffloadingVllm() as connected:
         bare.env["VLLM_ENABLE_V1_MULTIPROCESSING"] = "1"
         for engine in (bare, connected):
-            engine.start(weights=WHOLE)
+            engine.start("--kv-cache-memory-bytes", "1G", model=WHOLE)
         with Kvseal(models=[connected.entry()]) as kvseal:
-            kvseal.start()
-            wait_for(lambda: "pending" not in kvseal.run("status", "--json").stdout, "the proofs")
+            kvseal.start().wait_for_models()
             return compare("vLLM", rounds, bare, kvseal, [kvseal.pid, connected.pid])

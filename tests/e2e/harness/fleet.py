@@ -115,7 +115,7 @@ class Fleet:
         return self.postgres.sql(self.database, statements)
 
     def verified(self, node: Node, certificate: str) -> Any:
-        """The claim "erasure" of a certificate, which must verify with the keys that `node` gives."""
+        """The claim "erasure" of a certificate, which must verify with the keys of `node`."""
         (node.folder / "trust.json").write_text(node.run("trust").stdout)
         (node.folder / "verified.jws").write_text(certificate)
         return node.json("verify", "verified.jws", "--trust", "trust.json")["claims"]["erasure"]

@@ -1,9 +1,12 @@
 """A kvseal server in a scratch folder, and the commands that go with it."""
 
+import http.client
 import json
 import re
+import socket
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
