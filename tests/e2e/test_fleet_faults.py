@@ -122,7 +122,7 @@ def test_a_hold_that_lands_after_an_erasures_first_look_still_bars_it(fleet):
     hold = a.json("hold", "set", "cogs/app", "--reason", "case 7")["id"]
     assert "legal hold" in b.run("erase", "cogs/app/di", "-o", "no.jws", status=1).stderr
     # The hold is taken away, and comes back when the erasure takes the key tree's lock.
-    fleet.sql(f"""
+    fleet.sql("""
         CREATE TABLE aside AS SELECT * FROM holds; DELETE FROM holds;
         CREATE FUNCTION put_back() RETURNS trigger LANGUAGE plpgsql AS
           'BEGIN INSERT INTO holds SELECT * FROM aside ON CONFLICT DO NOTHING; RETURN NEW; END';
