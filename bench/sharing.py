@@ -59,7 +59,9 @@ def three_orgs(file: Path) -> Iterator[dict[str, Org]]:
     with ExitStack() as stack:
         orgs = {}
         for row, rule in POLICIES.items():
-            entry = model(file, ALL_CORES, name="tiny", slots=1, context=1024)
+            entry = model(
+                file, ALL_CORES if file == SMOL else (), name="tiny", slots=1, context=1024
+            )
             tiers = [{"type": "memory", "size": "2GiB"}]
             server = SharingKvseal(models=[entry], tiers=tiers, watch={"probes": 1_000_000})
             kvseal = stack.enter_context(server).start()

@@ -244,8 +244,8 @@ def test_full_memory_and_a_slow_classifier_cost_only_reuse(judged):
     kvseal.write_settings()
     reload(kvseal)
     org = Org(kvseal, "full")
-    cached = [org.spread(system(document(n, 600)), users=1) for n in range(2)]
-    assert 0 < cached[0] < 600 - BLOCK and cached[1] == 0
+    cached = [org.spread(system(document(n, 900)), users=1) for n in range(2)]
+    assert 0 < cached[0] < 900 - BLOCK and cached[1] == 0
     assert kvseal.metric("sharing_bytes") <= 2**20 / 4
 
 
