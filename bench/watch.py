@@ -22,8 +22,9 @@ POPULATIONS = {
     "1,000 skewed": (1000, 1),
     "100 skewed": (100, 1),
 }
-# Among so few, the busiest user alone makes 1%, so that case shows the limit and has no target.
-TARGETED = list(POPULATIONS)[:-1]
+# The detectors were designed with lower seeds in view.
+FIRST_SEED = 101
+# With the defaults, a node's only project is audited in every period.
 MODES = ("usual", "audited")
 
 Request = dict[str, Any]
@@ -76,7 +77,7 @@ def load_trace() -> list[Request]:
 def replay(trace: list[Request], population: str, mode: str, number: int) -> dict[str, float]:
     """Every request starts with the same block, so the second one names its conversation."""
     users, skew = POPULATIONS[population]
-    seed = number + 1
+    seed = FIRST_SEED + number
     conversations = sorted({request["hash_ids"][1] for request in trace})
     shares = [1 / rank**skew for rank in range(1, users + 1)]
     drawn = random.Random(seed).choices(range(users), shares, k=len(conversations))
@@ -105,7 +106,7 @@ def run(rounds: int) -> Result:
         if SHARED_DATA.is_dir():
             trace = load_trace()
             trials += [partial(replay, trace, *case) for case in product(POPULATIONS, MODES)]
-            ceilings |= {trace_row(population, "usual"): 0.99 for population in TARGETED}
+            ceilings |= {trace_row(*case): 0.99 for case in product(POPULATIONS, MODES)}
         else:
             print(f"The trace is skipped, as {SHARED_DATA} is absent.")
         samples = interleave(rounds, list(trials))

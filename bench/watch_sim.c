@@ -8,6 +8,7 @@
 #include "check/words.h"
 #include "config/settings.h"
 #include "watch/alert.h"
+#include "watch/auditor.h"
 #include "watch/tracker.h"
 
 enum { BYTES_PER_TOKEN = 4, BLOCK_BYTES = 512 * BYTES_PER_TOKEN, POOL_WORDS = 2000000 };
@@ -16,7 +17,7 @@ typedef struct {
     sketch_key key;
     tracker *tracker;
     held_settings settings;
-    uint64_t divisor; /* of the thresholds: 2 under a deep audit */
+    uint64_t audited_part; /* of the period, which starts with the trace */
     buf pool, text;
 } simulation;
 
@@ -33,8 +34,10 @@ static uint64_t take_number(char **line) {
 
 static kvs_status replay(simulation *s, char *line) {
     uint64_t now_ms = take_number(&line), user = take_number(&line);
-    sighting seen = {.probes = s->settings->watch.probes / s->divisor,
-                     .tokens = s->settings->watch.tokens / s->divisor};
+    uint64_t part = now_ms * AUDITOR_PERIOD_PARTS / s->settings->audit_plan.period_ms;
+    sighting seen = {.audited = part == s->audited_part,
+                     .probes = s->settings->watch.probes,
+                     .tokens = s->settings->watch.tokens};
     seen.prompt_tokens = take_number(&line);
     seen.cached_tokens = take_number(&line);
     seen.completion_tokens = take_number(&line);
@@ -64,7 +67,7 @@ static kvs_status replay(simulation *s, char *line) {
 }
 
 static kvs_status run(uint64_t seed, bool audited) {
-    SCOPED(simulation) s = {.divisor = audited ? 2 : 1};
+    SCOPED(simulation) s = {.audited_part = audited ? seed % AUDITOR_PERIOD_PARTS : UINT64_MAX};
     rng random = {seed};
     for (size_t i = 0; i < COUNT_OF(s.key.words); i++)
         s.key.words[i] = rng_next(&random);

@@ -16,10 +16,10 @@
 #include "store/sweeper.h"
 #include "watch/reach.h"
 
-void node_forget(const void *the_node, slice org, slice project) {
+void node_forget(const void *the_node, slice org, slice project, const opaque_id *pseudonym) {
     const node *n = the_node;
     reach_forget(n->reach, org);
-    watch_forget(n->watch, org, project);
+    watch_forget(n->watch, org, project, pseudonym);
 }
 
 erase_context node_erase_context(const node *n) {

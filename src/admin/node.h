@@ -66,8 +66,8 @@ KVS_MUST_USE kvs_status node_prepare(node *n, const settings *s);
 KVS_MUST_USE kvs_status node_commit(node *n, const settings *s);
 
 /* Wipes what the node has noted of an org's prompts, after an erasure there on any node. An empty
- * project or org stands for all. */
-void node_forget(const void *the_node, slice org, slice project);
+ * project or org, or an unset pseudonym, stands for all. */
+void node_forget(const void *the_node, slice org, slice project, const opaque_id *pseudonym);
 
 erase_context node_erase_context(const node *n);
 

@@ -15,7 +15,7 @@ static void give_back(void *lender) {
 }
 
 static kvs_status apply_unknown(node *n) {
-    node_forget(n, (slice){0}, (slice){0});
+    node_forget(n, (slice){0}, (slice){0}, &(opaque_id){0});
     TRY(catalog_reload(n->preambles));
     return crew_tell(n->crew, NULL);
 }
@@ -26,7 +26,7 @@ static kvs_status apply_erasure(node *n, slice body) {
         return apply_unknown(n);
     if (opaque_id_is_set(&notice.session))
         destroy_cancel(n->keyring, &notice.user, &notice.session);
-    node_forget(n, notice.org, notice.project);
+    node_forget(n, notice.org, notice.project, &notice.user);
     return crew_tell(n->crew, &notice.erasure);
 }
 

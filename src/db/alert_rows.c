@@ -48,14 +48,18 @@ static digest subject_of(const alert_row *row) {
     return hash_finish(&h);
 }
 
+#define TRIM(which)                                                                                \
+    "DELETE FROM alerts WHERE org = $1 AND " which " AND id NOT IN (SELECT id FROM alerts"         \
+    " WHERE org = $1 AND " which " ORDER BY last_ms DESC LIMIT $3)"
+
+/* Makes room for the row. Those in force are counted apart, so that plain alerts end no response.
+ */
 static kvs_status trim_org(db *d, const alert_row *row) {
     query_value values[] = {TEXT(row->org), QUERY_INTEGER(row->last_ms),
                             QUERY_INTEGER(ALERTS_PER_ORG - 1)};
-    return query_run(d,
-                     &(query){"DELETE FROM alerts WHERE org = $1 AND until_ms <= $2 AND id NOT IN"
-                              " (SELECT id FROM alerts WHERE org = $1"
-                              " ORDER BY last_ms DESC LIMIT $3)",
-                              values, COUNT_OF(values)});
+    if (row->until_ms > row->last_ms)
+        TRY(query_run(d, &(query){TRIM("until_ms > $2"), values, COUNT_OF(values)}));
+    return query_run(d, &(query){TRIM("until_ms <= $2"), values, COUNT_OF(values)});
 }
 
 static kvs_status put(db *d, const alert_row *row, const digest *subject) {
@@ -106,9 +110,28 @@ kvs_status alert_rows_fold(db *d, alert_row *row, bool *is_news) {
                               " (last_ms > $2 OR until_ms > $3) ORDER BY last_ms DESC LIMIT 1",
                               values, COUNT_OF(values), take_row, &earlier}));
     *is_news = !earlier.len || merge(row, alert_rows_at(&earlier, 0));
-    if (!earlier.len)
+    if (*is_news)
         TRY(trim_org(d, row));
     return put(d, row, &subject);
+}
+
+static bool same_subject(const alert_row *a, const alert_row *b) {
+    if (!opaque_id_equal(&a->pseudonym, &b->pseudonym) || strcmp(a->kind, b->kind) != 0 ||
+        strcmp(a->org, b->org) != 0)
+        return false;
+    return (a->org[0] ? strcmp(a->project, b->project) : strcmp(a->message, b->message)) == 0;
+}
+
+bool alert_rows_fold_into(const buf *rows, alert_row *row, bool *is_news) {
+    for (size_t i = 0; i < alert_rows_in(rows); i++) {
+        alert_row *earlier = alert_rows_at(rows, i);
+        if (same_subject(earlier, row)) {
+            *is_news = merge(row, earlier);
+            *earlier = *row;
+            return true;
+        }
+    }
+    return false;
 }
 
 kvs_status alert_rows_lift(db *d, const opaque_id *id, uint64_t now_ms) {
@@ -150,7 +173,10 @@ kvs_status alert_rows_read(db *d, const alert_filter *filter, buf *rows) {
     add_clause(&s, "AND kind =", QUERY_BYTES(filter->kind));
     add_clause(&s, "AND last_ms >=", QUERY_INTEGER(filter->since_ms));
     add_clause(&s, "AND until_ms >", QUERY_INTEGER(filter->in_force_at_ms));
-    add_clause(&s, "ORDER BY last_ms DESC, id LIMIT", QUERY_INTEGER(MAX(filter->limit, 1)));
+    buf_text(&s.sql, " ORDER BY");
+    if (filter->in_turns)
+        buf_text(&s.sql, " row_number() OVER (PARTITION BY org ORDER BY last_ms DESC),");
+    add_clause(&s, "last_ms DESC, id LIMIT", QUERY_INTEGER(MAX(filter->limit, 1)));
     const char *sql = buf_cstr(&s.sql);
     TRY(buf_status(&s.sql));
     return query_run(d, &(query){sql, s.values, s.count, take_row, rows});

@@ -8,7 +8,7 @@
 enum {
     ALERT_NAME_MAX = 127,
     ALERT_EVIDENCE_MAX = 383,
-    ALERTS_PER_ORG = 1000, /* kept, besides those in force; the node's own count as one org's */
+    ALERTS_PER_ORG = 1000, /* kept, and as many in force; the node's own count as one org's */
     ALERTS_KEPT_DAYS = 90,
     ALERTS_FOLD_MS = 3600000,
 };
@@ -31,6 +31,9 @@ typedef struct {
  * added, or starts a response. */
 KVS_MUST_USE kvs_status alert_rows_fold(db *d, alert_row *row, bool *is_news);
 
+/* The same, among rows in memory. False if none of them is on that subject. */
+bool alert_rows_fold_into(const buf *rows, alert_row *row, bool *is_news);
+
 /* Inside db_write. Ends the response. */
 KVS_MUST_USE kvs_status alert_rows_lift(db *d, const opaque_id *id, uint64_t now_ms);
 
@@ -42,6 +45,8 @@ typedef struct {
     slice id, org, project, kind;
     uint64_t since_ms, in_force_at_ms;
     uint64_t limit;
+    bool
+        in_turns; /* every org's latest, then every org's second, so that none crowds out another */
 } alert_filter;
 
 /* Appends an alert_row for each, the latest first. */

@@ -197,7 +197,8 @@ kvs_status erase_run(const erase_context *context, const erase_order *order, era
         return KVS_OK;
     }
     if (context->forget)
-        context->forget(context->forgetter, slice_text(row.org), slice_text(row.project));
+        context->forget(context->forgetter, slice_text(row.org), slice_text(row.project),
+                        &row.user);
     buf *unpurged = order->purge_engines ? &out->unpurged : NULL;
     if (status == KVS_OK)
         status = conclude_certify(context, &row, unpurged, &out->certificate);

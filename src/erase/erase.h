@@ -16,7 +16,7 @@ typedef struct {
     engine *const *engines; /* none where no server runs */
     size_t engine_count;
     /* Called once the pins are dead, to wipe fingerprints of prompts. May be NULL. */
-    void (*forget)(const void *forgetter, slice org, slice project);
+    void (*forget)(const void *forgetter, slice org, slice project, const opaque_id *pseudonym);
     const void *forgetter;
     struct policies *policies; /* tell whether the org shares selectively; may be NULL */
     fleet *fleet;              /* this and `crew` are NULL on a single node */

@@ -6,6 +6,7 @@
 #include "crypto/random.h"
 #include "gateway/identify.h"
 #include "gateway/visit.h"
+#include "keys/pseudonym.h"
 #include "json/tree.h"
 #include "json/write.h"
 
@@ -27,6 +28,7 @@ typedef struct {
     buf names;
     erase_order order;
     bool submitted;
+    uint64_t bound_for_ms; /* by a response, which is why it was refused */
     outcome ended;
     erase_result result;
 } plea;
@@ -186,6 +188,10 @@ static void answer(job *step) {
     refusal why = refusal_of(status, status == KVS_CONFLICT    ? "legal_hold"
                                      : status == KVS_NOT_FOUND ? "no_key"
                                                                : NULL);
+    if (p->bound_for_ms) {
+        why.code = "response_in_force";
+        why.retry_after_s = (p->bound_for_ms + 999) / 1000;
+    }
     if (p->exchange && status == KVS_OK)
         http_reply(p->exchange, 200, "application/json", (slice){0}, buf_slice(&reply));
     else if (p->exchange)
@@ -194,11 +200,26 @@ static void answer(job *step) {
     l->running--;
 }
 
+/* A response could follow such a user only by something that outlived the erasure. One who has a
+ * user key stays bound by that key. */
+static kvs_status check_unbound(plea *p) {
+    const gateway_parts *parts = &p->lane->gateway->parts;
+    opaque_id pseudonym;
+    if (p->order.level == SCOPE_USER && p->credential.kind != CREDENTIAL_USER &&
+        pseudonym_find(parts->keyring, &p->order.who.path, &pseudonym) == KVS_OK)
+        p->bound_for_ms = watch_binds_for_ms(parts->watch, &pseudonym);
+    if (!p->bound_for_ms)
+        return KVS_OK;
+    return FAIL(KVS_CONFLICT, "nothing was erased: the response to an alert binds this user. Until "
+                              "it ends, erase sessions, or ask an administrator to erase the user");
+}
+
 static kvs_status erase(plea *p) {
     const gateway *g = p->lane->gateway;
     if (g->draining)
         return FAIL(KVS_UNAVAILABLE, "nothing was erased: kvseal is stopping");
     TRY(identify_recheck(p->lane, &p->credential));
+    TRY(check_unbound(p));
     return g->parts.erase(g->parts.eraser, &p->order, &p->result);
 }
 

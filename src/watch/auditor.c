@@ -54,7 +54,10 @@ static void begin_audit(auditor *a, const plan *p, size_t index, deep_audit *out
     (void)snprintf(out->org, sizeof out->org, "%s", e->org);
     (void)snprintf(out->project, sizeof out->project, "%s", e->project);
     out->probability = p->probabilities[index];
-    watch_focus(a->parts.watch, slice_text(e->org), slice_text(e->project), p->settings.period_ms);
+    uint64_t part_ms = p->settings.period_ms / AUDITOR_PERIOD_PARTS;
+    uint64_t from_ms = clock_ms() + random_below(AUDITOR_PERIOD_PARTS) * part_ms;
+    watch_focus(a->parts.watch, slice_text(e->org), slice_text(e->project), from_ms,
+                from_ms + part_ms);
 }
 
 static kvs_status draw_projects(auditor *a, draw *out) {

@@ -1,6 +1,6 @@
 /* Carries out the audit plan. Each period it draws projects in secret and has their traffic watched
- * more closely; when the period ends it proves their isolation and logs the outcome. Any thread may
- * call. */
+ * more closely for a part of it; when the period ends it proves their isolation and logs the
+ * outcome. Any thread may call. */
 #pragma once
 
 #include "base/thread.h"
@@ -11,13 +11,16 @@ typedef struct auditor auditor;
 
 enum { AUDITOR_REMEMBERED = 200 };
 
+/* A project is watched closely in one of them, so even one that is always drawn is not always. */
+enum { AUDITOR_PERIOD_PARTS = 4 };
+
 typedef struct {
     uint64_t wall_ms; /* when it ended */
     char org[SCOPE_NAME_MAX + 1], project[SCOPE_NAME_MAX + 1];
     double probability;      /* with which it was drawn */
     proof_verdict verdict;   /* the worst; PROOF_PENDING if the project has no open route */
     uint64_t proofs, routes; /* how many of its open routes were proven */
-    uint64_t alerts;         /* raised while it was watched; UINT64_MAX if they could not be read */
+    uint64_t alerts;         /* raised in its period; UINT64_MAX if they could not be read */
     char evidence[STATUS_MESSAGE_MAX];
 } deep_audit;
 

@@ -13,17 +13,21 @@
 /* How far back a node looks for others' alerts; well above the skew of their clocks. */
 enum { HEARING_MS = 60000 };
 
+/* A storm of the node's own alerts leaves room for those on tenants. */
+static void enqueue(watch *w, buf *rows, const alert_row *row) {
+    if (alert_rows_in(rows) < (row->org[0] ? WATCH_QUEUE : WATCH_QUEUE / 2))
+        buf_add(rows, SLICE_OF(*row));
+    else
+        w->lost++;
+}
+
 void desk_raise(watch *w, alert_row *row) {
     random_fill(SPAN_OF(row->id));
     row->first_ms = row->last_ms;
     row->count = 1;
     memcpy(row->node, w->node, sizeof row->node);
     LOCKED(&w->queue_mutex);
-    /* A storm of the node's own alerts leaves room for those on tenants. */
-    if (alert_rows_in(&w->queue) < (row->org[0] ? WATCH_QUEUE : WATCH_QUEUE / 2))
-        buf_add(&w->queue, SLICE_OF(*row));
-    else
-        w->lost++;
+    enqueue(w, &w->queue, row);
     pthread_cond_signal(&w->wake);
 }
 
@@ -63,7 +67,7 @@ static void announce(watch *w, const alert_row *row, bool is_news) {
 }
 
 typedef struct {
-    const buf *raised;
+    const buf *unsaved, *fresh;
     buf *folded;
     bool is_news[2 * WATCH_QUEUE];
 } batch;
@@ -71,33 +75,38 @@ typedef struct {
 static kvs_status fold_all(db *d, void *context) {
     batch *b = context;
     buf_clear(b->folded);
-    buf_add(b->folded, buf_slice(b->raised));
+    buf_add(b->folded, buf_slice(b->unsaved));
+    buf_add(b->folded, buf_slice(b->fresh));
     TRY(buf_status(b->folded));
     for (size_t i = 0; i < alert_rows_in(b->folded); i++)
         TRY(alert_rows_fold(d, alert_rows_at(b->folded, i), &b->is_news[i]));
     return alert_rows_prune(d, clock_wall_ms());
 }
 
+/* Repeats fold here as in the table, or one prober would fill the queue and the webhook's. */
+static void hold_and_announce(watch *w, alert_row row) {
+    bool is_news = true;
+    w->unsaved.failed = false;
+    if (!alert_rows_fold_into(&w->unsaved, &row, &is_news))
+        enqueue(w, &w->unsaved, &row);
+    announce(w, &row, is_news);
+}
+
 /* An alert does not wait for a database that is down, and is stored once that is back. */
 static kvs_status store_and_announce(watch *w, const buf *fresh) {
-    size_t announced = alert_rows_in(&w->unsaved);
-    w->unsaved.failed = false;
-    buf_add(&w->unsaved, buf_slice(fresh));
-    if (!w->unsaved.len)
+    if (!w->unsaved.len && !fresh->len)
         return KVS_OK;
     SCOPED(buf) folded = {0};
-    batch b = {&w->unsaved, &folded};
+    batch b = {&w->unsaved, fresh, &folded};
     outcome stored;
     outcome_save(&stored, db_write(w->db, fold_all, &b));
-    bool failed = stored.status != KVS_OK;
-    size_t count = alert_rows_in(&w->unsaved);
-    for (size_t i = announced; i < count; i++)
-        announce(w, alert_rows_at(failed ? &w->unsaved : &folded, i), failed || b.is_news[i]);
-    if (!failed) {
+    if (stored.status == KVS_OK) {
+        for (size_t i = alert_rows_in(&w->unsaved); i < alert_rows_in(&folded); i++)
+            announce(w, alert_rows_at(&folded, i), b.is_news[i]);
         buf_cleanup(&w->unsaved);
-    } else if (count > WATCH_QUEUE) {
-        w->lost += count - WATCH_QUEUE;
-        w->unsaved.len = WATCH_QUEUE * sizeof(alert_row);
+    } else {
+        for (size_t i = 0; i < alert_rows_in(fresh); i++)
+            hold_and_announce(w, *alert_rows_at(fresh, i));
     }
     return outcome_restore(&stored);
 }
@@ -130,8 +139,8 @@ static kvs_status hear_others(watch *w, uint64_t now_ms) {
 
 static kvs_status follow_responses(watch *w, uint64_t now_ms) {
     SCOPED(buf) rows = {0};
-    TRY(alert_rows_read(w->db, &(alert_filter){.in_force_at_ms = now_ms, .limit = RESTRAINTS_MAX},
-                        &rows));
+    alert_filter in_force = {.in_force_at_ms = now_ms, .limit = RESTRAINTS_MAX, .in_turns = true};
+    TRY(alert_rows_read(w->db, &in_force, &rows));
     restraints_take(&w->restraints, w->tracker, &rows, false, now_ms);
     return KVS_OK;
 }

@@ -28,7 +28,9 @@ typedef enum {
     COUNT_SWEPT,
     COUNT_CREEPING,
     COUNT_HANG_UPS,
+    COUNT_WEAK,  /* the part of the score that ordinary requests take back */
     COUNT_USERS, /* of an org */
+    COUNT_LEAD,  /* by how much of an org's score its leading project is ahead */
     COUNT_LENT,  /* what a user added to its org's score */
 
     COUNT_REQUESTS,
@@ -47,6 +49,8 @@ typedef struct {
     uint64_t faded_ms;
     uint64_t requests;       /* since it was first seen */
     uint64_t close_until_ms; /* until then, its bodies should be read whole */
+    uint64_t leading_project;
+    uint64_t warned_until_ms[FOUND_KINDS];
     double counts[COUNT_KINDS];
     prints prompts;
 } habits;
@@ -56,13 +60,16 @@ typedef struct {
     uint64_t prompt_tokens, cached_tokens, completion_tokens;
     bool hung_up;
     bool embeds;             /* its route has no output */
+    bool audited;            /* half a threshold gives an early finding */
     uint64_t probes, tokens; /* the thresholds */
+    uint64_t project_tag;
 } sighting;
 
 typedef struct {
     found_kind kind;
     uint64_t requests;
     double counts[COUNT_KINDS];
+    bool early; /* it is short of its threshold, and no count starts again */
 } detect_finding;
 
 /* Brings the counts up to date. */

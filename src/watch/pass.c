@@ -21,7 +21,7 @@ static bool is_in_focus(const watch *w, uint64_t project_tag, uint64_t now_ms) {
     const watch_focus_cell *ways = w->focus[project_tag % WATCH_FOCUS_SETS];
     for (size_t i = 0; i < WATCH_FOCUS_WAYS; i++)
         if (ways[i].project_tag == project_tag)
-            return now_ms < ways[i].until_ms;
+            return ways[i].from_ms <= now_ms && now_ms < ways[i].until_ms;
     return false;
 }
 
@@ -44,9 +44,9 @@ kvs_status pass_enter(watch *w, watch_pass *pass, const credential *key, const p
                       const policy *rules, bool shared, uint64_t now_ms, uint64_t *retry_after_s) {
     pass->who = (tracker_subject){*pin_user(p), *pin_org(p), .shared = shared};
     tracker_name(w->tracker, slice_text(key->org), slice_text(key->project), &pass->who);
-    unsigned divisor = is_in_focus(w, pass->who.project_tag, now_ms) ? 2 : 1;
-    pass->probes = w->probes / divisor;
-    pass->tokens = w->tokens / divisor;
+    pass->audited = is_in_focus(w, pass->who.project_tag, now_ms);
+    pass->probes = w->probes;
+    pass->tokens = w->tokens;
     if (!is_exempt(rules, key)) {
         TRY(obey(w, pass, key, p, retry_after_s));
         pass->watched = true;
@@ -75,7 +75,8 @@ static void raise_alert(watch *w, const detect_finding *found, const credential 
     memcpy(row.org, key->org, sizeof row.org);
     memcpy(row.project, key->project, sizeof row.project);
     rule_id rule = found->kind <= FOUND_SPREAD ? RULE_ON_PROBING : RULE_ON_ANOMALY;
-    uint64_t for_ms = policy_value(rules, RULE_RESPOND_FOR)->number;
+    /* An audit must cost a tenant nothing, and a response would give the draw away. */
+    uint64_t for_ms = found->early ? 0 : policy_value(rules, RULE_RESPOND_FOR)->number;
     row.action = for_ms ? (watch_action)policy_value(rules, rule)->number : ACTION_ALERT;
     row.until_ms = row.action == ACTION_ALERT ? 0 : row.last_ms + for_ms;
     if (found->kind != FOUND_SPREAD)
@@ -93,15 +94,19 @@ void pass_leave(watch *w, watch_pass *pass, const credential *key, const pin *p,
     seen.sketch = &pass->sketch;
     seen.probes = pass->probes;
     seen.tokens = pass->tokens;
+    seen.audited = pass->audited;
+    seen.project_tag = pass->who.project_tag;
     tracker_subject who = pass->who;
     who.pin = p;
+    if (pin_stores(p) && !pin_is_provisional(p))
+        who.pseudonym = *pin_pseudonym(p);
     who.shared &= !pass->narrowed;
     detect_finding found[FOUND_KINDS];
     size_t count = tracker_observe(w->tracker, &who, &seen, now_ms, found);
     for (size_t i = 0; i < count; i++) {
         /* A narrowed user who goes on probing renews the alert, and so stays narrowed. */
         if (found[i].kind == FOUND_PROBING && !pass->who.shared)
-            w->contained++;
+            w->contained += !found[i].early;
         else
             raise_alert(w, &found[i], key, p, rules);
     }

@@ -13,7 +13,7 @@ typedef struct {
     tracker_subject who;
     sketch sketch;
     uint64_t probes, tokens;
-    bool watched, closely;
+    bool watched, closely, audited;
     bool narrowed; /* it must not share state with other users */
 } watch_pass;
 

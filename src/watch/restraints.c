@@ -1,9 +1,12 @@
 #include "watch/restraints.h"
 
+#include <stdlib.h>
+#include <sys/param.h>
+
 #include "base/thread.h"
 
 typedef struct {
-    opaque_id id, pseudonym, key;
+    opaque_id pseudonym, key;
     uint64_t project_tag;
     watch_action action;
     uint64_t until_ms;
@@ -45,12 +48,25 @@ restraint_ruling restraints_rule(restraints *r, const restraint_subject *who, ui
             ruling.narrowed = true;
         } else if (now_ms < it->next_ms) {
             ruling.refusal = ACTION_THROTTLE;
-            ruling.retry_ms = it->next_ms - now_ms;
-        } else {
-            it->next_ms = now_ms + RESTRAINT_THROTTLE_MS;
+            ruling.retry_ms = MAX(ruling.retry_ms, it->next_ms - now_ms);
         }
     }
+    /* Only a request that passes takes a turn, or two throttles out of step would pass none. */
+    EACH(it, &r->items) {
+        if (!ruling.retry_ms && it->action == ACTION_THROTTLE && binds(it, who))
+            it->next_ms = now_ms + RESTRAINT_THROTTLE_MS;
+    }
     return ruling;
+}
+
+uint64_t restraints_left_ms(restraints *r, const opaque_id *pseudonym, uint64_t now_ms) {
+    uint64_t until_ms = now_ms;
+    LOCKED(&r->mutex);
+    EACH(it, &r->items) {
+        if (opaque_id_equal(&it->pseudonym, pseudonym))
+            until_ms = MAX(until_ms, it->until_ms);
+    }
+    return until_ms - now_ms;
 }
 
 static void set_bit(uint64_t *filter, uint16_t bit) {
@@ -70,11 +86,31 @@ static void publish_filter(restraints *r) {
             r->filter[i] = filter[i];
 }
 
-static uint64_t next_of(const buf *items, const opaque_id *id) {
-    EACH(it, items)
-    if (opaque_id_equal(&it->id, id))
-        return it->next_ms;
-    return 0;
+/* Equal if they do the same to the same. */
+static int order(const void *a, const void *b) {
+    const restraint *x = a, *y = b;
+    int whom = memcmp(x, y, offsetof(restraint, action));
+    return whom ? whom : (int)x->action - (int)y->action;
+}
+
+static uint64_t next_of(const buf *sorted, const restraint *like) {
+    size_t count = sorted->len / sizeof *like;
+    const restraint *found = count ? bsearch(like, sorted->ptr, count, sizeof *like, order) : NULL;
+    return found ? found->next_ms : 0;
+}
+
+static void sort_and_fold(buf *items) {
+    if (!items->len)
+        return;
+    restraint *kept = (void *)items->ptr;
+    qsort(kept, items->len / sizeof *kept, sizeof *kept, order);
+    EACH(it, items) {
+        if (order(kept, it) == 0)
+            kept->until_ms = MAX(kept->until_ms, it->until_ms);
+        else
+            *++kept = *it;
+    }
+    items->len = (size_t)((uint8_t *)(kept + 1) - items->ptr);
 }
 
 void restraints_take(restraints *r, const tracker *names, const buf *rows, bool keep,
@@ -91,14 +127,13 @@ void restraints_take(restraints *r, const tracker *names, const buf *rows, bool 
             continue;
         tracker_subject tags;
         tracker_name(names, slice_text(row->org), slice_text(row->project), &tags);
-        restraint added = {row->id,          row->pseudonym, row->key,
-                           tags.project_tag, row->action,    row->until_ms};
-        if (row->action == ACTION_THROTTLE)
-            added.next_ms = next_of(&r->items, &row->id);
+        restraint added = {row->pseudonym, row->key, tags.project_tag, row->action, row->until_ms};
+        added.next_ms = next_of(&r->items, &added);
         buf_add(&items, SLICE_OF(added));
     }
     if (items.failed)
         return;
+    sort_and_fold(&items);
     buf before = r->items;
     r->items = items;
     items = before;

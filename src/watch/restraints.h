@@ -14,7 +14,7 @@ typedef struct {
     /* A bit for each id that some response names. Whoever has none takes no lock. */
     _Atomic uint64_t filter[RESTRAINT_FILTER_WORDS];
     pthread_mutex_t mutex;
-    buf items;
+    buf items; /* sorted */
 } restraints;
 
 typedef struct {
@@ -30,6 +30,9 @@ typedef struct {
 } restraint_ruling;
 
 restraint_ruling restraints_rule(restraints *r, const restraint_subject *who, uint64_t now_ms);
+
+/* For how much longer that user is bound, by its pseudonym alone. */
+uint64_t restraints_left_ms(restraints *r, const opaque_id *pseudonym, uint64_t now_ms);
 
 /* Puts the responses of those alert_rows in force, and unless `keep` is set, ends all others. */
 void restraints_take(restraints *r, const tracker *names, const buf *rows, bool keep,

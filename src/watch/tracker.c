@@ -12,6 +12,7 @@ enum { MINUTE_US = 60000000 };
 typedef struct {
     opaque_id id;
     uint64_t org_tag, project_tag;
+    opaque_id pseudonym;
     uint64_t admitted_until_us; /* each admission adds its share of a minute */
     habits habits;
 } entry;
@@ -147,6 +148,7 @@ size_t tracker_observe(tracker *t, const tracker_subject *who, const sighting *s
     entry *user = reach(&t->users, own, &who->user, who, seen, now_ms);
     if (!user)
         return 0;
+    user->pseudonym = who->pseudonym;
     if (!who->shared)
         return detect_observe(&user->habits, NULL, seen, now_ms, out);
     set *common = set_of(t, &t->orgs, &who->org);
@@ -157,20 +159,27 @@ size_t tracker_observe(tracker *t, const tracker_subject *who, const sighting *s
     return count;
 }
 
+static bool is_within(const entry *e, const tracker_subject *whose, bool whole_org) {
+    if (whole_org)
+        return e->org_tag == whose->org_tag;
+    return e->project_tag == whose->project_tag &&
+           (!opaque_id_is_set(&whose->pseudonym) || !opaque_id_is_set(&e->pseudonym) ||
+            opaque_id_equal(&e->pseudonym, &whose->pseudonym));
+}
+
 static void forget_in(shelf *s, const tracker_subject *whose, bool whole_org) {
     for (size_t i = 0; i < s->set_count && s->used; i++) {
         LOCKED(&s->sets[i].mutex);
         for (size_t way = 0; way < TRACKER_WAYS; way++) {
             entry *e = s->sets[i].ways[way];
-            if (e && (!whose || (whole_org ? e->org_tag == whose->org_tag
-                                           : e->project_tag == whose->project_tag)))
+            if (e && (!whose || is_within(e, whose, whole_org)))
                 explicit_bzero(&e->habits.prompts, sizeof e->habits.prompts);
         }
     }
 }
 
-void tracker_forget(tracker *t, slice org, slice project) {
-    tracker_subject whose;
+void tracker_forget(tracker *t, slice org, slice project, const opaque_id *pseudonym) {
+    tracker_subject whose = {.pseudonym = *pseudonym};
     tracker_name(t, org, project, &whose);
     forget_in(&t->users, org.len ? &whose : NULL, !project.len);
     forget_in(&t->orgs, org.len ? &whose : NULL, true);

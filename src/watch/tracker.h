@@ -19,6 +19,7 @@ DEFINE_OWNED(tracker, tracker_free)
 
 typedef struct {
     opaque_id user, org;
+    opaque_id pseudonym;           /* unset if an erasure might not name the user by it */
     uint64_t org_tag, project_tag; /* from tracker_name */
     bool shared;                   /* reuse crosses users */
     const pin *pin;                /* may be NULL; nothing is kept for a caller that is erased */
@@ -36,9 +37,11 @@ bool tracker_admit(tracker *t, const tracker_subject *who, const sighting *thres
 size_t tracker_observe(tracker *t, const tracker_subject *who, const sighting *seen,
                        uint64_t now_ms, detect_finding out[FOUND_KINDS]);
 
-/* Wipes the fingerprints of a project's users and of its org; with no project, of all the org's
- * users; with no org, everyone's. Counts stay, or an erasure would wipe a prober's record. */
-void tracker_forget(tracker *t, slice org, slice project);
+/* Wipes the fingerprints of the user with that pseudonym, and its org's. If it is unset, those of
+ * all the project's users; with no project, of all the org's; with no org, everyone's. Neighbours
+ * keep theirs, or their own text would count as foreign. Counts stay, or an erasure would wipe a
+ * prober's record. */
+void tracker_forget(tracker *t, slice org, slice project, const opaque_id *pseudonym);
 
 /* Drops idle entries. */
 void tracker_sweep(tracker *t, uint64_t now_ms);

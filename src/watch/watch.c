@@ -114,7 +114,7 @@ void watch_subscribe(watch *w, watch_listener *heard, void *context) {
     w->listeners[w->listener_count++].context = context;
 }
 
-void watch_focus(watch *w, slice org, slice project, uint64_t for_ms) {
+void watch_focus(watch *w, slice org, slice project, uint64_t from_ms, uint64_t until_ms) {
     tracker_subject who;
     tracker_name(w->tracker, org, project, &who);
     LOCKED(&w->queue_mutex);
@@ -123,12 +123,17 @@ void watch_focus(watch *w, slice org, slice project, uint64_t for_ms) {
         if (ways[i].project_tag == who.project_tag || ways[i].until_ms < cell->until_ms)
             cell = &ways[i];
     cell->project_tag = who.project_tag;
-    cell->until_ms = clock_ms() + for_ms;
+    cell->from_ms = from_ms;
+    cell->until_ms = until_ms;
 }
 
-void watch_forget(watch *w, slice org, slice project) {
+void watch_forget(watch *w, slice org, slice project, const opaque_id *pseudonym) {
     if (w)
-        tracker_forget(w->tracker, org, project);
+        tracker_forget(w->tracker, org, project, pseudonym);
+}
+
+uint64_t watch_binds_for_ms(watch *w, const opaque_id *pseudonym) {
+    return restraints_left_ms(&w->restraints, pseudonym, clock_wall_ms());
 }
 
 void watch_settle(watch *w) {

@@ -28,13 +28,15 @@ typedef void watch_listener(void *context, const char *kind, const char *org, co
 enum { WATCH_MAX_LISTENERS = 4 };
 void watch_subscribe(watch *w, watch_listener *heard, void *context);
 
-/* For that long, halves the project's thresholds, on this node. Of many
- * projects at once, those that would end first may give way. */
-void watch_focus(watch *w, slice org, slice project, uint64_t for_ms);
+/* Between those times, by clock_ms, half a threshold raises an alert on the project, with no
+ * response. Of many projects at once, those that would end first may give way. */
+void watch_focus(watch *w, slice org, slice project, uint64_t from_ms, uint64_t until_ms);
 
-/* After an erasure: wipes the fingerprints of the project; an empty name stands for all. `w` may be
- * NULL. */
-void watch_forget(watch *w, slice org, slice project);
+/* After an erasure: wipes fingerprints as tracker_forget does. `w` may be NULL. */
+void watch_forget(watch *w, slice org, slice project, const opaque_id *pseudonym);
+
+/* For how much longer a response binds that user; 0 if none does. */
+uint64_t watch_binds_for_ms(watch *w, const opaque_id *pseudonym);
 
 /* Stores what is pending, and takes over the responses in the database. Blocks. `w` may be NULL. */
 void watch_settle(watch *w);

@@ -8,7 +8,7 @@
 enum { WATCH_QUEUE = 1024, WATCH_FOCUS_SETS = 512, WATCH_FOCUS_WAYS = 4 };
 
 typedef struct {
-    _Atomic uint64_t project_tag, until_ms;
+    _Atomic uint64_t project_tag, from_ms, until_ms;
 } watch_focus_cell;
 
 struct watch {

@@ -1,6 +1,7 @@
 """Deep audits: who is drawn, what an audit does and leaves alone, and who may see it."""
 
 import json
+from itertools import product
 
 import pytest
 
@@ -74,21 +75,24 @@ def test_the_plan_follows_values_and_alerts_and_obeys_roles(own, engine):
     assert entry["payoff"] == 5 * (1 + entry["alerts"]) and entry["probability"] >= 0.5
 
 
-def test_a_project_under_audit_is_watched_more_closely(own, engine):
-    kvseal = own(KvsealWithAdmin(models=[engine().entry()], tiers=[], cache={"reuse": "project"}))
+def test_an_audit_alerts_at_half_the_threshold_and_starts_no_response(own, engine):
+    settings = {"tiers": [], "cache": {"reuse": "project"}, "audit_plan": {"period": "1s"}}
+    kvseal = own(KvsealWithAdmin(models=[engine().entry()], **settings))
     keys = {org: kvseal.key(f"{org}/app") for org in ("spared", "audited")}
     auditor = kvseal.make_key("--role", "auditor")
     kvseal.run("policy", "set", "spared", "value_at_risk=0")
+    kvseal.run("policy", "set", "audited", "on_probing=suspend")
     kvseal.start()
-    needed = {}
-    for guess in range(1, 101):
-        for key in keys.values():
+
+    def alerts_after(*guesses):
+        for guess, key in product(guesses, keys.values()):
             probe(kvseal, key, guess)
-        listed = kvseal.admin.request("POST", "/v1/alerts", {"kind": "probing"}, auditor).json()
-        needed = {alert["org"]: guess for alert in listed["alerts"]} | needed
-        if len(needed) == 2:
-            break
-    assert needed["audited"] < 0.7 * needed["spared"]
+        listed = kvseal.admin.request("POST", "/v1/alerts", {"kind": "probing"}, auditor)
+        return listed.json()["alerts"]
+
+    alerts_after(*range(24))
+    (alert,) = wait_for(lambda: alerts_after(23), "a repeat to fall in the watched part")
+    assert alert["org"] == "audited" and "response" not in alert
 
 
 def test_an_audit_finds_a_leak_on_the_projects_own_replica_only(own, engine):

@@ -200,6 +200,25 @@ def test_a_suspension_outlasts_a_restart_and_an_erasure_until_the_operator_lifts
     assert "response-lift" in server.run("audit", "export", org).stdout
 
 
+def test_a_named_user_cannot_erase_their_way_out_of_a_response(server, org):
+    server.run("policy", "set", org, "on_probing=suspend")
+    app = server.key(f"{org}/app")
+    probe(server, app, 1, user="bob")
+    probe(server, app, user="eve")
+    (alert,) = alerts_of(server, org)
+
+    def erase(user):
+        return server.request("POST", "/v1/erase", {"level": "user"}, app, {"X-Kvseal-User": user})
+
+    refused = erase("eve")
+    assert (refused.status, refused.json()["error"]["code"]) == (409, "response_in_force")
+    assert 0 < int(refused.headers["Retry-After"]) <= 3600
+    assert probe(server, app, 1, user="eve") == [403]
+    assert erase("bob").status == 200
+    server.run("lift", alert["id"])
+    assert erase("eve").status == 200
+
+
 def test_probing_spread_over_users_narrows_the_project_and_locks_nobody_out(server, org):
     server.run("policy", "set", org, "on_probing=suspend")
     app, bob = server.key(f"{org}/app"), server.key(f"{org}/app/bob")
@@ -229,6 +248,17 @@ def test_an_erasure_wipes_the_fingerprints(server, org):
     assert alerts_of(server, org) == []
     probe(server, key)
     assert len(alerts_of(server, org)) == 1
+
+
+def test_a_neighbours_erasures_do_not_make_a_user_look_odd(server, org):
+    """Without its fingerprints, each of Bob's hits would be on text that he had never sent."""
+    eve, bob = server.key(f"{org}/app/eve"), server.key(f"{org}/app/bob")
+    text = document(org, 200)
+    for _ in range(ENOUGH):
+        post_chat(server, eve, text)
+        assert cached(post_chat(server, bob, text))
+        assert server.request("POST", "/v1/erase", {"level": "user"}, eve).status == 200
+    assert alerts_of(server, org) == []
 
 
 def test_admission_control_moves_the_excess_to_the_users_own_scope(server, org):
@@ -325,12 +355,14 @@ def test_a_stored_alert_still_reads(configure):
 
 
 @pytest.fixture
-def fleet(mock):
-    with Fleet(names="ab", **settings_for(mock) | {"tiers": ()}) as made:
+def fleet(mock, receiver, tmp_path):
+    (secret := tmp_path / "secret").write_text(os.urandom(16).hex())
+    hook = {"url": f"http://127.0.0.1:{receiver.server_port}/", "secret": {"file": str(secret)}}
+    with Fleet(names="ab", **settings_for(mock, webhook=hook) | {"tiers": ()}) as made:
         yield made
 
 
-def test_alerts_and_responses_reach_the_other_nodes_of_a_fleet(fleet):
+def test_alerts_and_responses_reach_a_fleet_even_after_its_database_was_down(fleet, receiver):
     a, b = fleet.start()
     a.run("policy", "set", "acme", "on_probing=suspend")
     eve, bob = a.key("acme/app/eve"), a.key("acme/app/bob")
@@ -341,3 +373,20 @@ def test_alerts_and_responses_reach_the_other_nodes_of_a_fleet(fleet):
     assert alert["node"] == "a"
     b.run("lift", alert["id"])
     wait_for(lambda: post_chat(a, eve, "hello").status == 200, "the first node to follow")
+
+    a.run("policy", "set", "cut", "on_probing=narrow")
+    eve = a.key("cut/app/eve")
+    probe(a, eve, 1)
+    posts = []
+
+    def posted():
+        while not receiver.posts.empty():
+            posts.append(json.loads(receiver.posts.get()[1]))
+        return [each["id"] for each in posts if each.get("org") == "cut"]
+
+    with a.relay.cut():
+        assert set(probe(a, eve, 3 * ENOUGH)) == {200}
+        wait_for(posted, "the webhook to hear of it")
+        assert alerts_of(b, "cut") == []
+    (alert,) = wait_for(lambda: alerts_of(b, "cut", "--in-force"), "the alert to be stored")
+    assert alert["count"] == 3 and posted() == [alert["id"]]

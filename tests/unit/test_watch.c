@@ -1,7 +1,6 @@
-/* The detectors, what they remember, and the table of alerts. */
+/* The detectors, what they remember, and the responses. */
 #include "support/test.h"
 
-#include "base/calendar.h"
 #include "check/words.h"
 #include "config/rule.h"
 #include "watch/prompt_text.h"
@@ -131,8 +130,44 @@ static void long_outputs_and_hang_ups_only_slow_it(void **state) {
 }
 
 static void filler_flushes_nothing(void **state) {
-    assert_in_range(probes_needed(*state, continuation, BRIEF, 1500, TALK), PROBES, PROBES + 2);
+    assert_in_range(probes_needed(*state, continuation, BRIEF, 1, TALK), PROBES, 3 * PROBES / 2);
+    assert_in_range(probes_needed(*state, creeping, BRIEF, 8, TALK), PROBES, PROBES + 2);
     assert_in_range(probes_needed(*state, continuation, BRIEF, 200, BRIEF), 1, PROBES);
+}
+
+static void a_busy_user_or_org_with_some_brief_answers_is_not_flagged(void **state) {
+    rig *r = *state;
+    for (unsigned i = 0; i < 6000; i++)
+        send_as(continuation(r), 1, i % 10 ? TALK : BRIEF);
+    assert_int_equal(r->found[FOUND_PROBING] + r->found[FOUND_SPREAD], 0);
+    for (unsigned i = 0; i < PROBES; i++) /* and it has saved up no credit */
+        send_as(continuation(r), 1, BRIEF);
+    assert_int_equal(r->found[FOUND_PROBING], 1);
+}
+
+static void an_audit_warns_early_and_moves_no_threshold(void **state) {
+    rig *r = *state;
+    sighting audited = {.completion_tokens = 1, .audited = true};
+    for (unsigned i = 0; i < PROBES; i++) {
+        send_as(creeping(r), 1, audited);
+        assert_int_equal(r->found[FOUND_PROBING], i >= PROBES / 2);
+    }
+    assert_true(r->last.early);
+    send_as(creeping(r), 1, audited);
+    assert_int_equal(r->found[FOUND_PROBING], 2);
+    assert_false(r->last.early);
+}
+
+static void an_orgs_finding_falls_on_the_project_that_probes(void **state) {
+    rig *r = *state;
+    sighting in_one = {.completion_tokens = 1, .project_tag = 1};
+    for (uint32_t i = 0; i < 2 * PROBES; i++)
+        send_as(creeping(r), i % 10, in_one);
+    for (unsigned i = 0; i < 4; i++)
+        send_as(creeping(r), 10, (sighting){.completion_tokens = 1, .project_tag = 2});
+    assert_int_equal(r->found[FOUND_SPREAD], 0);
+    send_as(creeping(r), 0, in_one);
+    assert_int_equal(r->found[FOUND_SPREAD], 1);
 }
 
 static void new_names_flush_nothing(void **state) {
@@ -237,54 +272,19 @@ static void responses_end_and_throttles_refill(void **state) {
     assert_int_equal(restraints_rule(&all, &who, 50000).refusal, ACTION_ALERT);
 }
 
-static bool fold(db *d, alert_row row) {
-    static uint32_t serial;
-    serial++;
-    memcpy(&row.id, &serial, sizeof serial);
-    row.count = 1;
-    row.first_ms = row.last_ms;
-    bool is_news = false;
-    assert_ok(alert_rows_fold(d, &row, &is_news));
-    return is_news;
-}
-
-static uint64_t count_of(db *d, const char *org) {
-    uint64_t count = 0;
-    assert_ok(alert_rows_count(d, slice_text(org), SLICE("app"), 0, &count));
-    return count;
-}
-
-static kvs_status fill_table(db *d, void *context) {
-    (void)context;
-    alert_row row = {.kind = "probing", .org = "a", .project = "app", .action = ACTION_ALERT};
-    row.last_ms = START_MS;
-    assert_true(fold(d, row));
-    assert_false(fold(d, row));
-    row.last_ms += ALERTS_FOLD_MS;
-    assert_true(fold(d, row));
-    row.action = ACTION_SUSPEND;
-    row.until_ms = (uint64_t)365 * CALENDAR_DAY_MS;
-    assert_true(fold(d, row));
-    assert_false(fold(d, row));
-    assert_int_equal(count_of(d, "a"), 2);
-    assert_true(fold(d, (alert_row){.last_ms = START_MS, .org = "b", .project = "app"}));
-
-    row.until_ms = 0;
-    for (uint32_t i = 1; i <= ALERTS_PER_ORG + 5; i++, row.last_ms++) {
-        memcpy(&row.pseudonym, &i, sizeof i);
-        fold(d, row);
+static void two_throttles_out_of_step_still_let_requests_pass(void **state) {
+    rig *r = *state;
+    alert_row row = {.pseudonym = {{2}}, .action = ACTION_THROTTLE, .until_ms = 100000};
+    buf rows = {(uint8_t *)&row, sizeof row};
+    SCOPED(restraints) all = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+    unsigned passed = 0;
+    for (uint64_t now_ms = 0; now_ms < 60000; now_ms += 1000) {
+        row.key.bytes[0] = now_ms >= 5000;
+        restraints_take(&all, r->tracker, &rows, true, now_ms);
+        passed += !restraints_rule(&all, &(restraint_subject){&row.pseudonym}, now_ms).retry_ms;
     }
-    assert_int_equal(count_of(d, "a"), ALERTS_PER_ORG + 1);
-    assert_int_equal(count_of(d, "b"), 1);
-    assert_ok(alert_rows_prune(d, (uint64_t)(ALERTS_KEPT_DAYS + 2) * CALENDAR_DAY_MS));
-    assert_int_equal(count_of(d, "a") + count_of(d, "b"), 1);
-    return KVS_OK;
-}
-
-static void the_table_folds_is_bounded_and_keeps_what_is_in_force(void **state) {
-    OWNED(db) d = NULL;
-    assert_ok(db_open(*state, &d));
-    assert_ok(db_write(d, fill_table, NULL));
+    assert_int_equal(passed, 60000 / RESTRAINT_THROTTLE_MS);
+    assert_int_equal(restraints_count(&all, ACTION_THROTTLE, 0), 2);
 }
 
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -294,14 +294,16 @@ int main(void) {
         RIGGED(each_way_of_probing_is_found_and_named),
         RIGGED(long_outputs_and_hang_ups_only_slow_it),
         RIGGED(filler_flushes_nothing),
+        RIGGED(a_busy_user_or_org_with_some_brief_answers_is_not_flagged),
+        RIGGED(an_audit_warns_early_and_moves_no_threshold),
+        RIGGED(an_orgs_finding_falls_on_the_project_that_probes),
         RIGGED(new_names_flush_nothing),
         RIGGED(repeats_and_a_slow_pace_are_no_probing),
         RIGGED(probing_by_many_users_adds_up),
         RIGGED(volumes_are_judged),
         RIGGED(responses_end_and_throttles_refill),
+        RIGGED(two_throttles_out_of_step_still_let_requests_pass),
         cmocka_unit_test(spelling_and_dropped_members_disguise_nothing),
-        cmocka_unit_test_setup_teardown(the_table_folds_is_bounded_and_keeps_what_is_in_force,
-                                        test_folder_setup, test_folder_teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
