@@ -75,7 +75,7 @@ static void raise_alert(watch *w, const detect_finding *found, const credential 
     memcpy(row.org, key->org, sizeof row.org);
     memcpy(row.project, key->project, sizeof row.project);
     rule_id rule = found->kind <= FOUND_SPREAD ? RULE_ON_PROBING : RULE_ON_ANOMALY;
-    /* An audit must cost a tenant nothing, and a response would give the draw away. */
+    /* An audit must hold up no tenant, and a response would give the draw away. */
     uint64_t for_ms = found->early ? 0 : policy_value(rules, RULE_RESPOND_FOR)->number;
     row.action = for_ms ? (watch_action)policy_value(rules, rule)->number : ACTION_ALERT;
     row.until_ms = row.action == ACTION_ALERT ? 0 : row.last_ms + for_ms;
