@@ -57,7 +57,7 @@ def churn(kvseal: Kvseal, remotes: list[TierServer], cycle: int) -> int:
         warm = converse(kvseal, key, cycle)
         erased = [f"org{cycle}/app/reader0", *[f"org{cycle - LIVE_ORGS}"] * (cycle >= LIVE_ORGS)]
         for number, scope in enumerate(erased):
-            kvseal.run("erase", scope, "-o", f"{cycle}-{number}.jws")
+            kvseal.run("erase", scope, "--yes", "-o", f"{cycle}-{number}.jws")
     return warm
 
 
