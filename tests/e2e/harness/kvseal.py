@@ -138,6 +138,7 @@ class Kvseal(Server):
             proofs = [route["proof"] for each in replicas for route in each["routes"]]
             return all(each["up"] for each in replicas) and "pending" not in proofs
 
+        self.run("status", status=None)  # waits for the admin socket
         wait_for(ready, "every model")
 
     def key(self, scope: str) -> str:
