@@ -11,11 +11,11 @@ kvs_status node_rows_renew(db *d, const node_row *row, uint64_t timeout_ms) {
         QUERY_BYTES(SLICE_OF(row->run)),       QUERY_BYTES(slice_text(row->name)),
         QUERY_BYTES(slice_text(row->version)), QUERY_INTEGER(row->serves),
         QUERY_INTEGER(row->lease_ms),          QUERY_INTEGER(row->applied),
-        QUERY_INTEGER(row->settings_stamp)};
+        QUERY_INTEGER(row->settings_stamp),    QUERY_BYTES(SLICE_OF(row->folder))};
     /* A row that was forgotten comes back with a count that nobody has seen. */
     return query_run(d, &(query){"INSERT INTO nodes (run, name, version, serves, lease_ms, applied,"
-                                 " settings_stamp, state, renewals, until_ms)"
-                                 " VALUES ($1, $2, $3, $4, $5, $6, $7, 0, now_ms(), now_ms() + $5)"
+                                 " settings_stamp, state, renewals, until_ms, folder) VALUES"
+                                 " ($1, $2, $3, $4, $5, $6, $7, 0, now_ms(), now_ms() + $5, $8)"
                                  " ON CONFLICT (run) DO UPDATE SET lease_ms = $5, applied = $6,"
                                  " settings_stamp = $7, state = 0, renewals = nodes.renewals + 1,"
                                  " until_ms = now_ms() + $5",
@@ -34,6 +34,7 @@ static kvs_status take_node(void *rows, const query_value *columns) {
                     .renewals = columns[8].integer,
                     .lease_left_ms = until_ms > now_ms ? until_ms - now_ms : 0};
     TRY(query_copy(&columns[0], SPAN_OF(row.run)));
+    TRY(query_copy(&columns[12], SPAN_OF(row.folder)));
     snprintf(row.name, sizeof row.name, "%.*s", SLICE_ARG(columns[1].bytes));
     snprintf(row.version, sizeof row.version, "%.*s", SLICE_ARG(columns[2].bytes));
     buf_add(rows, SLICE_OF(row));
@@ -43,8 +44,8 @@ static kvs_status take_node(void *rows, const query_value *columns) {
 kvs_status node_rows_read(db *d, uint64_t timeout_ms, buf *rows) {
     return query_run(d, &(query){"SELECT run, name, version, serves, lease_ms, applied,"
                                  " settings_stamp, state, renewals, until_ms, now_ms(),"
-                                 " (SELECT coalesce(max(number), 0) FROM changes) FROM nodes"
-                                 " ORDER BY name, until_ms",
+                                 " (SELECT coalesce(max(number), 0) FROM changes), folder"
+                                 " FROM nodes ORDER BY name, until_ms",
                                  .visit = take_node, .context = rows, .timeout_ms = timeout_ms});
 }
 
@@ -63,12 +64,19 @@ kvs_status node_rows_stop(db *d, const opaque_id *run, uint64_t timeout_ms) {
                                  &QUERY_BYTES(SLICE_OF(*run)), 1, .timeout_ms = timeout_ms});
 }
 
+bool node_row_succeeds(const node_row *heir, const node_row *gone) {
+    return heir->serves && (opaque_id_equal(&heir->folder, &gone->folder) ||
+                            (gone->state == NODE_STOPPED && !strcmp(heir->name, gone->name)));
+}
+
 kvs_status node_rows_forget(db *d, uint64_t age_ms, uint64_t most) {
     query_value values[] = {QUERY_INTEGER(age_ms), QUERY_INTEGER(most)};
     return query_run(
         d, &(query){"DELETE FROM nodes WHERE state <> 0 AND (serves = 0"
                     " OR until_ms + $1 < now_ms()"
-                    " OR name IN (SELECT name FROM nodes WHERE state = 0 AND serves = 1)"
+                    " OR EXISTS (SELECT 1 FROM nodes AS heir WHERE heir.state = 0"
+                    " AND heir.serves = 1 AND (heir.folder = nodes.folder"
+                    " OR (nodes.state = 2 AND heir.name = nodes.name)))"
                     " OR run NOT IN (SELECT run FROM nodes WHERE state <> 0 AND serves = 1"
                     " ORDER BY until_ms DESC LIMIT $2))",
                     values, COUNT_OF(values)});

@@ -11,6 +11,8 @@ typedef enum { NODE_LIVE, NODE_LAPSED, NODE_STOPPED, NODE_STATES } node_state;
 
 typedef struct {
     opaque_id run; /* random, and new at each start */
+    /* Its folder's mark. A folder is locked, so of two runs that share it the earlier has ended. */
+    opaque_id folder;
     char name[FLEET_NODE_MAX + 1];
     char version[32];
     bool serves; /* false for a command that opened the state itself */
@@ -44,6 +46,9 @@ KVS_MUST_USE kvs_status node_rows_lapse(db *d, const node_row *row, bool *lapsed
 
 KVS_MUST_USE kvs_status node_rows_stop(db *d, const opaque_id *run, uint64_t timeout_ms);
 
-/* Of the runs that are not live, forgets commands, servers that have started again, those gone for
+/* Whether `heir` speaks for `gone`. A name alone does not show that a lapsed run has ended. */
+bool node_row_succeeds(const node_row *heir, const node_row *gone);
+
+/* Of the runs that are not live, forgets commands, those that a live run succeeds, those gone for
  * `age_ms`, and all but the latest `most`. */
 KVS_MUST_USE kvs_status node_rows_forget(db *d, uint64_t age_ms, uint64_t most);

@@ -84,7 +84,7 @@ static const char *const MIGRATIONS[] = {
     "CREATE TABLE nodes (run BLOB PRIMARY KEY, name BLOB NOT NULL, version BLOB NOT NULL,"
     " serves INTEGER NOT NULL, lease_ms INTEGER NOT NULL, applied INTEGER NOT NULL,"
     " settings_stamp INTEGER NOT NULL, state INTEGER NOT NULL, renewals INTEGER NOT NULL,"
-    " until_ms INTEGER NOT NULL);"
+    " until_ms INTEGER NOT NULL, folder BLOB NOT NULL);"
     "CREATE TABLE erasure_owners (id BLOB PRIMARY KEY, run BLOB NOT NULL, purge INTEGER NOT NULL,"
     " announced INTEGER NOT NULL);"
     "CREATE TABLE erasure_acks (id BLOB NOT NULL, run BLOB NOT NULL, name BLOB NOT NULL,"

@@ -144,11 +144,13 @@ static kvs_status add_report(const json_t *report, buf *unpurged, buf *nodes, pl
     return KVS_OK;
 }
 
-/* A node that has started again speaks for its earlier runs. */
+/* A run that has answered speaks for itself, and for those that it succeeds. */
 static bool is_absent(const roll *r, const node_row *row) {
-    for (size_t i = 0; i < json_array_size(r->reports); i++)
-        if (slice_is(jtree_text(json_array_get(r->reports, i), "name"), row->name))
+    for (size_t i = 0; i < node_rows_count(&r->members); i++) {
+        const node_row *other = node_rows_at(&r->members, i);
+        if (has_answered(r, &other->run) && node_row_succeeds(other, row))
             return false;
+    }
     return row->serves;
 }
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "audit/journal.h"
+#include "audit/writer.h"
 #include "base/cursor.h"
 #include "base/diag.h"
 #include "crypto/random.h"
@@ -17,6 +19,8 @@ enum { RENEWALS_PER_LEASE = 4, REVIEW_MS = 1000, TIMEOUT_MIN_MS = 1000 };
 
 /* A node counts on this much of its lease, so its clock may run a tenth slower than its peers'. */
 enum { LEASE_PERCENT = 90 };
+
+#define SLOW_OR_PAUSED "it was paused, or the database was slow to answer"
 
 /* What the thread remembers from one round to the next. */
 typedef struct {
@@ -88,8 +92,7 @@ kvs_status fleet_check_lease(fleet *f) {
         return KVS_OK;
     LOCKED(&f->mutex);
     return FAIL(KVS_UNAVAILABLE, "node %s has no lease, and regains it by itself: %s", f->self.name,
-                f->problem.status != KVS_OK ? f->problem.message
-                                            : "it was paused, or the database was slow to answer");
+                f->problem.status != KVS_OK ? f->problem.message : SLOW_OR_PAUSED);
 }
 
 static void note_root(fleet *f) {
@@ -101,6 +104,9 @@ static void note_root(fleet *f) {
 
 static kvs_status extend_lease(fleet *f, keeper *k, uint64_t from_ms) {
     const fleet_parts *p = &f->parts;
+    /* It ran out during this round, and the loss must be dealt with first. */
+    if (!k->returning && f->leased_until_ms && !fleet_is_leased(f))
+        return FAIL(KVS_TIMEOUT, SLOW_OR_PAUSED);
     if (k->returning && !p->settled(p->context))
         return FAIL(KVS_BUSY, "it is clearing its engines first");
     uint64_t until_ms = from_ms + f->self.lease_ms * LEASE_PERCENT / 100;
@@ -191,6 +197,8 @@ static void *keep_lease(void *context) {
 kvs_status fleet_join(fleet *f, const fleet_parts *parts) {
     f->parts = *parts;
     f->self.serves = parts->serves;
+    digest origin = hash_of(slice_text(writer_journal(audit_writer(parts->log))->origin));
+    memcpy(&f->self.folder, &origin, sizeof f->self.folder);
     if (parts->serves)
         TRY(members_admit_self(f));
     f->cached_until_ms = keyring_lease_clock_ms();

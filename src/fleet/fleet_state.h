@@ -49,7 +49,7 @@ uint64_t fleet_timeout_ms(const fleet *f);
 /* Makes the next fleet_follow reload everything. */
 void follow_afresh(fleet *f);
 
-/* Before a server's first renewal: is there room, and is the name free? */
+/* Gives a server its row, if there is room and the name is free. */
 KVS_MUST_USE kvs_status members_admit_self(fleet *f);
 
 /* fleet_members, and forgets runs that no longer matter. */

@@ -44,6 +44,10 @@ kvs_status fleet_follow(fleet *f) {
     if (status != KVS_OK || (batch.missed && batch.head != f->head))
         f->owed = OWES_ALL;
     TRY(status);
+    if (batch.head < f->head)
+        audit_alert(f->parts.log, "changes-lost",
+                    "the database has gone back in time, so revoked keys may work again; repeat "
+                    "the latest revocations, holds, rules and erasures");
     f->head = batch.head;
     TRY(follow_rules(f, &batch));
     return follow_rest(f, &batch);

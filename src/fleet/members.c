@@ -107,19 +107,40 @@ static const node_row *find_namesake(const fleet *f, const buf *rows) {
     return NULL;
 }
 
+typedef struct {
+    fleet *fleet;
+    node_row namesake; /* zeros once the node has its row */
+} entry;
+
+/* In one transaction, as nodes may start at once. */
+static kvs_status enter(db *d, void *context) {
+    entry *e = context;
+    fleet *f = e->fleet;
+    SCOPED(buf) rows = {0};
+    TRY(fleet_members(f, &rows));
+    const node_row *namesake = find_namesake(f, &rows);
+    if (namesake) {
+        e->namesake = *namesake;
+        return KVS_OK;
+    }
+    if (f->live_count >= FLEET_MAX_NODES)
+        return FAIL(KVS_TOO_LARGE, "the fleet has %d nodes, the limit", FLEET_MAX_NODES);
+    node_row row = f->self;
+    row.applied = f->applied;
+    row.settings_stamp = f->settings_stamp;
+    return node_rows_renew(d, &row, 0);
+}
+
 kvs_status members_admit_self(fleet *f) {
     node_row first = {0};
     for (uint64_t since_ms = clock_ms();; fleet_pause(since_ms)) {
-        SCOPED(buf) rows = {0};
-        TRY(fleet_members(f, &rows));
-        const node_row *namesake = find_namesake(f, &rows);
-        if (!namesake && f->live_count >= FLEET_MAX_NODES)
-            return FAIL(KVS_TOO_LARGE, "the fleet has %d nodes, the limit", FLEET_MAX_NODES);
-        if (!namesake)
+        entry e = {f};
+        TRY(db_write(f->db, enter, &e));
+        if (!opaque_id_is_set(&e.namesake.run))
             return KVS_OK;
-        if (!opaque_id_equal(&first.run, &namesake->run))
-            first = *namesake;
-        if (first.renewals != namesake->renewals)
+        if (!opaque_id_equal(&first.run, &e.namesake.run))
+            first = e.namesake;
+        if (first.renewals != e.namesake.renewals)
             return FAIL(KVS_CONFLICT,
                         "a running node is already named %s; set `fleet.node` to another name",
                         f->self.name);

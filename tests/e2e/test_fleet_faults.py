@@ -4,9 +4,10 @@ are mocks, one for each node."""
 import json
 import re
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -162,10 +163,11 @@ def test_another_node_finishes_an_erasure_whose_node_died_before_the_keys_were_g
     wait_for(lambda: cached(a.request("POST", CHAT, fay, app)), "a hit")
 
     def die_once_on_record():
-        if c.process and armed and fleet.sql("SELECT 1 FROM erasures"):
-            c.kill()
+        with dying:
+            if c.process and armed and fleet.sql("SELECT 1 FROM erasures"):
+                c.kill()
 
-    armed, root = False, c.settings["root"]
+    dying, armed, root = threading.Lock(), False, c.settings["root"]
     with relay(fleet.vault, die_once_on_record) as port:
         c.settings["root"] = root | {"url": f"http://127.0.0.1:{port}"}
         c.restart()
@@ -174,7 +176,8 @@ def test_another_node_finishes_an_erasure_whose_node_died_before_the_keys_were_g
         def died():
             """Without a lease, as on a busy machine, it refuses and lives."""
             c.run("erase", "echo/app/fay", "-o", "no.jws", status=1)
-            return not c.process
+            with dying:
+                return not c.process
 
         wait_for(died, "c to die")
     (erasure,) = certificates(fleet, a, "echo")
@@ -259,12 +262,99 @@ def test_nodes_whose_settings_differ_leave_each_others_generations_alone(fleet):
     reload(None)
 
 
+def test_no_name_prompt_key_or_salt_reaches_the_database_or_its_wal(fleet):
+    a, b, _ = fleet.nodes
+    user, session, prompt = "wilhelmina@example.com", "divorce-papers", "quokka marmalade recipe"
+    app, own = a.key("inlet/app"), a.key(f"inlet/app/{user}")
+    body = {"model": "m", "messages": [{"role": "user", "content": prompt}]}
+    headers = {"X-Kvseal-User": user, "X-Kvseal-Session": session}
+    assert b.request("POST", CHAT, body, app, headers).status == 200
+    (sent,) = b.engine.bodies_with(prompt)
+    hold = b.json("hold", "set", f"inlet/app/{user}/{session}", "--reason", "case 8")
+    a.run("hold", "release", hold["id"])
+    assert erase_own(b, app, "session", user, session).status == 200
+    erasure = fleet.erase(a, f"inlet/app/{user}")
+    shipped = (
+        f"SELECT DISTINCT origin FROM log_parts WHERE position('{erasure['id']}' IN lines) > 0"
+    )
+    wait_for(lambda: len(fleet.sql(shipped)) >= 2 or time.sleep(0.3), "the logs")
+
+    # The dump shows what the log may hold compressed.
+    dump = fleet.postgres.client_program("pg_dump", fleet.database)
+    wal = b"".join(path.read_bytes() for path in fleet.postgres.folder.glob("data/pg_wal/0*"))
+    assert b"inlet" in wal and b"inlet".hex() in dump
+    for secret in map(str.encode, (user, session, prompt, app, own, sent["cache_salt"])):
+        assert secret not in wal and secret.hex() not in dump
+
+
+def test_a_revocation_that_the_database_lost_raises_an_alert(fleet):
+    a, b, _ = fleet.nodes
+    a.run("key", "revoke", a.key("iris/app"))
+    assert not b.alerts("changes-lost")
+    fleet.sql("""
+        BEGIN;
+        UPDATE credentials SET revoked_ms = NULL WHERE org = 'iris';
+        DELETE FROM changes WHERE number = (SELECT max(number) FROM changes);
+        COMMIT""")
+    wait_for(lambda: all(node.alerts("changes-lost") for node in (a, b)), "the alert")
+
+
+def test_a_lease_that_runs_out_during_a_query_counts_as_lost(fleet):
+    c = fleet.nodes[2]
+    before = c.log().count("the lease is regained")
+    with ExitStack() as pause:
+        with c.relay.stalled(after=b"WHEN max(number)") as reached:
+            assert reached.wait(PATIENCE_S)
+            pause.enter_context(c.paused())
+        time.sleep(2)
+    wait_for(lambda: c.log().count("the lease is regained") > before, "the loss to be noted")
+
+
 def test_a_name_is_taken_once(fleet):
     twin = fleet.add("c")
     fleet.nodes.remove(twin)
     twin.settings["models"] = []
     twin.write_settings()
     assert "already named c" in twin.run("serve", status=1).stderr
+
+
+@contextmanager
+def namesakes(fleet, lease):
+    """Two further nodes with one name, and a folder each."""
+    twins = [fleet.add("twin", models=[], fleet={"lease": lease}) for _ in range(2)]
+    del fleet.nodes[-2:]
+    try:
+        yield twins
+    finally:
+        for twin in twins:
+            twin.stop()
+        fleet.sql("DELETE FROM nodes WHERE state <> 0 AND name = 'twin'")
+
+
+def test_of_two_namesakes_that_start_together_one_gives_up(fleet):
+    with namesakes(fleet, "16s") as (first, second):
+        with first.relay.stalled(after=b"FROM nodes ORDER BY") as reached:
+            first.start(ready=None)
+            assert reached.wait(PATIENCE_S)
+            second.start(ready=None)
+            waiting = "SELECT 1 FROM pg_locks WHERE NOT granted UNION SELECT 1 FROM nodes"
+            wait_for(lambda: fleet.sql(f"{waiting} WHERE name = 'twin'"), "the second")
+        wait_for(lambda: first.process.poll() or second.process.poll(), "one to give up")
+        loser, winner = (first, second) if first.process.poll() else (second, first)
+        loser.kill()
+        winner.becomes("leased")
+
+
+def test_a_namesake_does_not_answer_for_a_node_that_may_still_run(fleet):
+    a = fleet.nodes[0]
+    a.key("ivy/app/lee")
+    with namesakes(fleet, "2s") as (first, second):
+        first.start("/live").becomes("leased")
+        with first.paused():
+            second.start("/live").becomes("leased")
+            erasure = fleet.erase(a, "ivy/app/lee")
+    listed = [node["outcome"] for node in erasure["nodes"] if node["name"] == "twin"]
+    assert len(listed) == 2 and listed[1] == "lease-expired"
 
 
 def test_a_stopped_node_holds_nothing_up_and_its_commands_reach_the_others(fleet):

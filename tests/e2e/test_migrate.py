@@ -8,7 +8,7 @@ import openai
 import pytest
 
 import log_files
-from harness import Postgres, ask, document
+from harness import ROOT, Postgres, ask, document
 from root_keepers import Vault
 
 pytestmark = pytest.mark.single_node
@@ -87,6 +87,18 @@ def test_the_whole_state_moves(serve, postgres, vault):
     node.settings = alone
     node.write_settings()
     assert "was moved to a fleet" in node.run("key", "list", status=1).stderr
+
+
+def test_a_state_from_before_fleets_moves(configure, postgres, vault):
+    node = configure(models=[], tiers=[])
+    node.state.mkdir(mode=0o700)
+    for name in "kvseal.db", "root":
+        shutil.copy(ROOT / "tests/golden/erasure-v4" / name, node.state)
+    counts = row_counts(node)
+    aim(node, postgres.database(), vault.mount())
+    assert node.json("migrate")["rows"] == counts
+    (hold,) = node.json("hold", "list", "acme/chat/bob/draft")["holds"]
+    assert hold["scope"] == "acme/chat/bob", "its name is in the key tree alone"
 
 
 REFUSE = """

@@ -53,7 +53,7 @@ static void changes_have_no_gaps_and_a_loss_shows(void **state) {
 }
 
 static node_row join(db *d, uint8_t run, char name, bool serves) {
-    node_row row = {{{run}}, {name}, .serves = serves, .lease_ms = 60000};
+    node_row row = {{{run}}, {{run}}, {name}, .serves = serves, .lease_ms = 60000};
     assert_ok(node_rows_renew(d, &row, 0));
     return row;
 }
@@ -108,6 +108,24 @@ static void only_runs_that_no_longer_matter_are_forgotten(void **state) {
     expect_nodes(d, "aBb");
 }
 
+static void only_its_folder_shows_that_a_lapsed_run_has_ended(void **state) {
+    (void)state;
+    OWNED(db) d = fresh_database();
+    node_row gone = join(d, 1, 'a', true);
+    assert_ok(query_run(d, &(query){"UPDATE nodes SET state = 1, until_ms = now_ms()"}));
+    node_row namesake = join(d, 2, 'a', true), heir = gone;
+    gone.state = NODE_LAPSED;
+    assert_false(node_row_succeeds(&namesake, &gone));
+    assert_ok(node_rows_forget(d, 9000000, 9));
+    expect_nodes(d, "Aa");
+    heir.run.bytes[0] = 3;
+    heir.name[0] = 'b';
+    assert_ok(node_rows_renew(d, &heir, 0));
+    assert_true(node_row_succeeds(&heir, &gone));
+    assert_ok(node_rows_forget(d, 9000000, 9));
+    expect_nodes(d, "ab");
+}
+
 static void an_erasure_passes_only_from_a_run_that_is_not_live(void **state) {
     (void)state;
     OWNED(db) d = fresh_database();
@@ -154,6 +172,7 @@ int main(void) {
         cmocka_unit_test(changes_have_no_gaps_and_a_loss_shows),
         cmocka_unit_test(a_renewal_defeats_a_late_verdict),
         cmocka_unit_test(only_runs_that_no_longer_matter_are_forgotten),
+        cmocka_unit_test(only_its_folder_shows_that_a_lapsed_run_has_ended),
         cmocka_unit_test(an_erasure_passes_only_from_a_run_that_is_not_live),
         cmocka_unit_test(a_notice_keeps_its_form),
     };
