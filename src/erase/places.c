@@ -71,6 +71,10 @@ static const finding DATABASE = {
 static const finding PROMOTED = {
     PLACE_KEY_DESTROYED,
     "All that the org shared selectively was in memory only, under keys that are destroyed."};
+static const finding RESPONSES = {
+    PLACE_KEY_DESTROYED,
+    "Answers, questions and their vectors were sealed blocks on the tiers. For semantic matches, "
+    "questions also went to the embeddings model's engine, which is listed with the others."};
 static const finding CLASSIFIER = {
     PLACE_NOT_COVERED, "It is sent the prefixes that are about to be promoted, and may keep them."};
 
@@ -212,8 +216,12 @@ kvs_status places_observe(const erase_context *context, buf *unpurged, places *o
 
 kvs_status places_add_sharing(const erase_context *context, slice org, places *out) {
     OWNED(policy_snapshot) held = NULL;
-    if (!context->policies ||
-        !policy_is_on_within(policies_follow(context->policies, &held), org, RULE_SHARING))
+    if (!context->policies)
+        return KVS_OK;
+    const policy_snapshot *rules = policies_follow(context->policies, &held);
+    if (policy_is_on_within(rules, org, RULE_RESPONSES))
+        TRY(add_place(out, RESPONSES, "cached", "responses", ""));
+    if (!policy_is_on_within(rules, org, RULE_SHARING))
         return KVS_OK;
     TRY(add_place(out, PROMOTED, "promoted", "blocks", ""));
     if (context->settings->sharing.classifier.url)

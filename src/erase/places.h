@@ -16,7 +16,8 @@ void places_cleanup(places *p);
  * it purges them too, and appends to it a JSON object for each that fails: "model" and "cause". */
 KVS_MUST_USE kvs_status places_observe(const erase_context *context, buf *unpurged, places *out);
 
-/* After places_observe: adds the places that an org has if it shares selectively. */
+/* After places_observe: adds the places that an org has if it shares selectively or caches
+ * responses. */
 KVS_MUST_USE kvs_status places_add_sharing(const erase_context *context, slice org, places *out);
 
 /* The halves of places_observe, for a fleet: what holds wherever the erasure ran, and what one node

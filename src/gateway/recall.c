@@ -85,15 +85,14 @@ static void await_own_saves(const recall *r) {
 }
 
 /* The generation keys every name, and the user's id narrows a generation that several share. */
-static bool find_partition(const recall *r, digest *out) {
+static bool find_partition(recall *r, digest *out) {
     const conversion *c = r->conversion;
-    digest model;
-    if (!engine_identity(r->engine, &model))
+    if (!engine_identity(r->engine, &r->model))
         return false;
     hasher h;
     hash_start(&h);
     hash_add(&h, SLICE_OF(*pin_user(r->pin)));
-    hash_add(&h, SLICE_OF(model));
+    hash_add(&h, SLICE_OF(r->model));
     hash_add(&h, SLICE_OF(r->policy));
     hash_add_field(&h, slice_text(c->api->path));
     hash_add_field(&h, slice_text(engine_route_path(c->api->route)));

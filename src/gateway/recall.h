@@ -32,6 +32,7 @@ typedef struct recall {
     const conversion *conversion; /* * */
     slice request, org;           /* * */
     engine *engine, *embeddings;  /* *; the second is NULL for exact matches only */
+    bool semantic;                /* whether the caller may have near matches */
     digest policy;
     uint64_t ttl_ms, similarity;
     job found; /* run on the lane's loop */
@@ -40,6 +41,7 @@ typedef struct recall {
     /* Set before `found`. After a hit the recording holds the answer. */
     recall_result result;
     recording recording;
+    digest model; /* the identity of `engine` that it was looked up under */
 
     job work;
     list saving;

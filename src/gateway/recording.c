@@ -14,7 +14,23 @@ bool recording_takes_either_form(const conversion *c, const jnode *request) {
            !jnode_is_set(jnode_get(request, "stop"));
 }
 
+/* An engine that aborts a request still answers 200, with the text that it has so far. */
+static bool ends_badly(const conversion *c, const jnode *data) {
+    JNODE_EACH(choice, jnode_get(data, "choices")) {
+        const jnode *reason = jnode_get(choice, "finish_reason");
+        if ((jnode_is_set(reason) || !c->stream) && !jnode_is(reason, "stop") &&
+            !jnode_is(reason, "length"))
+            return true;
+    }
+    const jnode *type = jnode_get(data, "type");
+    if (jnode_is(type, "message") || jnode_is(type, "message_delta"))
+        return !jnode_is_set(jnode_get(c->stream ? jnode_get(data, "delta") : data, "stop_reason"));
+    const jnode *status = jnode_get(c->stream ? jnode_get(data, "response") : data, "status");
+    return jnode_is(status, "cancelled") || jnode_is(status, "failed");
+}
+
 void recording_add(recording *r, const conversion *c, const jnode *data) {
+    r->spoilt = r->spoilt || ends_badly(c, data);
     if (r->spoilt)
         return;
     if (c->stream && r->either_form) {

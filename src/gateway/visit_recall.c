@@ -22,12 +22,9 @@ static bool takes(const visit *v, const jnode *body) {
            answer_is_repeatable(body) && !asks_to_bypass(v->exchange) && pin_stores(v->pin);
 }
 
-/* Behind a key that names no user there may be many people, and a near match would give one of
- * them an answer to another's words. */
-static served_model *find_embeddings(const visit *v, uint64_t reuse) {
-    const lineup *u = v->request.lane->lineup;
+static served_model *find_embeddings(const lineup *u) {
     const char *name = u->settings->cache.embeddings_model;
-    for (size_t i = 0; reuse == RESPONSES_SEMANTIC && v->named && name && i < u->model_count; i++)
+    for (size_t i = 0; name && i < u->model_count; i++)
         if (strcmp(engine_model(u->models[i]->engine)->name, name) == 0)
             return u->models[i];
     return NULL;
@@ -44,7 +41,6 @@ void visit_plan_recall(visit *v, const policy *rules, const jnode *body) {
         return;
     const request *r = &v->request;
     const cache_settings *cache = &r->lane->lineup->settings->cache;
-    v->embeddings = find_embeddings(v, reuse);
     *v->recall = (recall){
         .lane = r->lane,
         .pin = pin_retain(v->pin),
@@ -52,7 +48,9 @@ void visit_plan_recall(visit *v, const policy *rules, const jnode *body) {
         .request = buf_slice(&r->body),
         .org = r->org,
         .engine = r->engine,
-        .embeddings = v->embeddings ? v->embeddings->engine : NULL,
+        /* Behind a key that names no user there may be many people, and a near match would give
+         * one of them an answer to another's words. */
+        .semantic = reuse == RESPONSES_SEMANTIC && v->named,
         .policy = policy_digest(r->lane->policy, r->org, rules),
         .ttl_ms = cache->response_ttl_ms,
         .similarity = cache->similarity,
@@ -74,6 +72,10 @@ static void ask_engine(visit *v) {
 }
 
 void visit_run(visit *v) {
+    /* Not before now: a reload may have replaced it during the timing noise. */
+    if (v->recall && v->recall->semantic &&
+        (v->embeddings = find_embeddings(v->request.lane->lineup)))
+        v->recall->embeddings = v->embeddings->engine;
     if (!v->recall || !recall_look_up(v->recall)) {
         ask_engine(v);
         return;
@@ -133,6 +135,9 @@ static void on_found(job *j) {
 
 void visit_keep_answer(visit *v) {
     v->request.relay.recording = NULL;
-    if (recording_finish(&v->recall->recording, &v->request.conversion))
+    /* A restart or a fail-over since the lookup may have led to other weights. */
+    digest model;
+    if (engine_identity(v->request.engine, &model) && digest_equal(&model, &v->recall->model) &&
+        recording_finish(&v->recall->recording, &v->request.conversion))
         recall_save(TAKE(v->recall));
 }

@@ -46,8 +46,8 @@ static void add_responses(dossier *d, const policy *of, const char *subject) {
                             "All who share a key that names no user count as one user.",
         [RESPONSES_SEMANTIC] =
             "Questions, their vectors and answers are stored, sealed, and serve "
-            "the same user's repeats and paraphrases. A user can get the answer "
-            "to an earlier question of theirs that was similar but not the same.",
+            "the same user's repeats and paraphrases. Questions also go to the embeddings model. "
+            "A user can get the answer to an earlier question of theirs that was similar but not the same.",
     };
     uint64_t reuse = policy_value(of, RULE_RESPONSES)->number;
     DOSSIER_ADD(d, "responses", "Response cache", BASIS_CONFIGURED,

@@ -1,6 +1,7 @@
 """Three nodes, each with its llama-server, on real PostgreSQL, Vault, Valkey and S3."""
 
 import re
+import secrets
 
 import pytest
 
@@ -8,6 +9,7 @@ from erasure_rig import erase_own, is_warm, named, records
 from harness import ask, document, wait_for
 from harness.fleet import Fleet, outcomes
 from test_preambles import PUBLIC, add, await_ready, cached
+from test_responses import mark
 
 BLOCK = 32
 ALL = dict.fromkeys("abc", "acknowledged")
@@ -88,6 +90,20 @@ def test_a_user_erased_through_a_third_node_is_cold_on_all(fleet):
     assert outcomes(fleet.verified(a, answer.json()["certificate"])) == ALL
     assert not is_warm(named(c, app, "frank"), texts[c])
 
+    a.run("policy", "set", "bolt", "responses=exact")
+    gus = {"X-Kvseal-User": "gus"}
+
+    def answered_on_a_and_found_on_b():
+        """A new question each time, so that b cannot find an answer of its own."""
+        text = secrets.token_hex(4)
+        marks = [mark(a, app, text, gus) for _ in range(2)]
+        a.status()  # gives the save time to reach the shared tiers
+        return [*marks, mark(b, app, text, gus)] == ["miss", "hit", "hit"] and text
+
+    question = wait_for(answered_on_a_and_found_on_b, "a cached response of another node")
+    assert places(fleet.erase(c, "bolt/app/gus"), "cached responses") == [("key-destroyed", None)]
+    assert mark(b, app, question, gus) == "miss"
+
 
 def test_a_purge_restarts_every_nodes_engine(fleet):
     a = fleet.nodes[0]
@@ -149,11 +165,15 @@ def check_return(c, client, text, erasure):
 
 def test_a_node_paused_past_its_lease_opens_nothing_even_before_it_hears(fleet, brief):
     a, c = fleet.nodes[0], brief
-    client, text = named(c, a.key("fern/app"), "ida"), document("paused", 100)
+    key, ida = a.key("fern/app"), {"X-Kvseal-User": "ida"}
+    client, text = named(c, key, "ida"), document("paused", 100)
     wait_for(lambda: is_warm(client, text), "a hit")
+    a.run("policy", "set", "fern", "responses=exact")
+    wait_for(lambda: mark(c, key, "Hello", ida) == "hit", "a cached response")
     with c.relay.stalled():
         with c.paused():
             erasure = fleet.erase(a, "fern/app/ida")
+        assert mark(c, key, "Hello", ida) == "bypass"
         assert not is_warm(client, text)
     check_lapsed(erasure)
     shown = a.run("verify", "verified.jws", "--trust", "trust.json", "--html", "page.html").stdout

@@ -4,14 +4,18 @@ import json
 import shutil
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import anthropic
 import psutil
 import pytest
 
+from erasure_rig import claims_of, records
 from harness import ROOT, TINY, Kvseal, ask, document, freeze, model, wait_for
 from harness.wire import Wire
-from salted_mock import CHAT, MESSAGES, RESPONSES, engine_fixture  # noqa: F401
+from salted_mock import CHAT, EMBEDDINGS, MESSAGES, RESPONSES, engine_fixture, proofs  # noqa: F401
+from test_reload import change
 
 MINILM = model(ROOT / ".deps/models/minilm.gguf", ["--embeddings"], context=512)
 SEMANTIC = {"responses": "semantic", "embeddings_model": "minilm"}
@@ -30,6 +34,12 @@ def send(kvseal, key, text, headers=None, route=CHAT, **fields):
 
 def mark(*words, **fields):
     return send(*words, **fields).headers["X-Kvseal-Cache"]
+
+
+def erase(kvseal, scope):
+    """What the certificate says of each place."""
+    claims = claims_of(kvseal.run("erase", scope, "-o", "-").stdout)
+    return {each["name"]: each["status"] for each in claims["erasure"]["places"]}
 
 
 def serve(kvseal):
@@ -70,9 +80,13 @@ def test_a_repeat_is_answered_whole_or_streamed_and_is_logged_and_metered(gatewa
 
     (row,) = gateway.json("usage", org)["usage"]
     assert (row["requests"], row["cached_tokens"]) == (3, 2 * prompt)
-    records = map(json.loads, gateway.run("audit", "export").stdout.splitlines())
-    ends = [each for each in records if org in str(each) and "request-end" in str(each)]
-    assert ["exact" in str(each) for each in ends] == [False, True, True]
+
+    def ends():
+        """In any order: the first request's record waits for its saves."""
+        found = [each for each in records(gateway, "request-end") if org in str(each)]
+        return len(found) == 3 and found
+
+    assert sum("exact" in str(each) for each in wait_for(ends, "the records")) == 2
 
 
 @pytest.mark.parametrize("route", [CHAT, "/v1/completions", MESSAGES, RESPONSES])
@@ -188,8 +202,17 @@ def test_nothing_of_an_erased_user_is_served(gateway, org, reuse, target):
     for text in (PARAPHRASE, QUESTION):
         mark(gateway, key, QUESTION, alice)
         assert mark(gateway, key, text, alice) == "hit"
-        gateway.run("erase", f"{org}/app/{target}", "-o", f"{org}{len(text)}.jws")
+        assert erase(gateway, f"{org}/app/{target}")["cached responses"] == "key-destroyed"
         assert mark(gateway, key, text, alice) == "miss"
+
+
+def test_what_a_narrowed_user_cached_dies_with_their_session(gateway, org):
+    key, session = gateway.key(f"{org}/app/alice"), {"X-Kvseal-Session": "s"}
+    gateway.run("policy", "set", org, "reuse=org", "shared_per_minute=1")
+    mark(gateway, key, "This uses up the shared scope.", session)
+    assert [mark(gateway, key, QUESTION, session) for _ in range(2)] == ["miss", "hit"]
+    erase(gateway, f"{org}/app/alice/s")
+    assert mark(gateway, key, QUESTION, session) == "miss"
 
 
 def test_a_change_of_policy_voids_entries_even_if_it_is_undone(gateway, org):
@@ -268,3 +291,70 @@ def test_entries_expire_and_follow_a_salted_engines_model_and_revision(engine):
         wait_for(lambda: twice() == ["miss", "hit"], "an entry")
         time.sleep(1)
         assert mark(kvseal, key, QUESTION) == "miss"
+
+
+@pytest.fixture(name="mocked")
+def mocked_fixture(engine):
+    chat, embeddings = engine(), engine(routes=(EMBEDDINGS,))
+    models = [chat.entry(name="tiny"), embeddings.entry(name="minilm")]
+    with Kvseal(models=models, cache=SEMANTIC) as kvseal:
+        yield serve(kvseal), chat, kvseal.key("acme/app/alice")
+
+
+def test_an_answer_that_the_engine_aborted_is_not_kept(mocked):
+    kvseal, mock, key = mocked
+    answer = mock.answer
+
+    def aborted(route, body):
+        status, reply = answer(route, body)
+        for choice in reply.get("choices", []):
+            choice["finish_reason"] = "abort"
+        return status, reply | {MESSAGES: {"stop_reason": None}}.get(route, {"status": "cancelled"})
+
+    for route in (CHAT, MESSAGES, RESPONSES):
+        mock.answer = aborted
+        assert mark(kvseal, key, QUESTION, route=route) == "miss"
+        mock.answer = answer
+        assert [mark(kvseal, key, QUESTION, route=route) for _ in range(2)] == ["miss", "hit"]
+
+
+def test_an_answer_is_not_filed_under_weights_that_went_while_it_waited(mocked):
+    kvseal, mock, key = mocked
+
+    def become(root):
+        """A new proof shows that kvseal has noticed."""
+        seen = len(mock.requests)
+        mock.models, mock.started = [{"id": "org/base", "root": root}], time.time()
+        wait_for(lambda: len(mock.requests) > seen, "a proof")
+
+    mock.gate.clear()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(mark, kvseal, key, QUESTION)
+        try:
+            wait_for(lambda: mock.bodies_with("password"), "the request")
+            become("org/other")
+        finally:
+            mock.gate.set()
+        assert first.result() == "miss"
+    proofs(kvseal, mock)
+    become("org/base")
+    proofs(kvseal, mock)
+    assert [mark(kvseal, key, QUESTION) for _ in range(2)] == ["miss", "hit"]
+
+
+def test_a_reload_may_take_the_embeddings_model_from_requests_in_their_timing_noise(mocked):
+    kvseal, _, key = mocked
+    kvseal.run("policy", "set", "acme", "reuse=org", "timing_noise=10s")
+    turns = [{"role": "user", "content": QUESTION}]
+    body = json.dumps({"model": "tiny", "temperature": 0, "messages": turns}).encode()
+
+    def logged(kind):
+        return sum("acme" in str(each) for each in records(kvseal, kind))
+
+    with ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(Wire(kvseal.port)).post(key, body)
+        wait_for(lambda: logged("request") == 4, "their admission")
+        assert "reloaded" in change(kvseal, models=kvseal.settings["models"][:1], cache={})
+        wait_for(lambda: len(kvseal.json("status")["models"]) == 1, "the engine to go")
+    wait_for(lambda: logged("request-end") == 4, "their end")
