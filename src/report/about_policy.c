@@ -47,7 +47,8 @@ static void add_responses(dossier *d, const policy *of, const char *subject) {
         [RESPONSES_SEMANTIC] =
             "Questions, their vectors and answers are stored, sealed, and serve "
             "the same user's repeats and paraphrases. Questions also go to the embeddings model. "
-            "A user can get the answer to an earlier question of theirs that was similar but not the same.",
+            "A user can get the answer to an earlier question of theirs that was similar but not "
+            "the same.",
     };
     uint64_t reuse = policy_value(of, RULE_RESPONSES)->number;
     DOSSIER_ADD(d, "responses", "Response cache", BASIS_CONFIGURED,
