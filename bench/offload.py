@@ -24,8 +24,8 @@ def rate(work: Callable[[], object]) -> float:
     return BLOCK * COUNT / (time.perf_counter() - started) / 1e6
 
 
-def encrypt(source: bytes, _: int) -> dict[str, float]:
-    """By the OpenSSL that kvseal links, from the same source as a put, into one block's room."""
+def encrypt(source: bytes, passes: int = 1) -> float:
+    """MB per CPU-second, by the OpenSSL that kvseal links, into one block's room."""
     ssl = ctypes.CDLL("libcrypto.so.3")
     ssl.EVP_CIPHER_CTX_new.restype = ssl.EVP_aes_256_gcm.restype = ctypes.c_void_p
     context = ctypes.c_void_p(ssl.EVP_CIPHER_CTX_new())
@@ -43,7 +43,10 @@ def encrypt(source: bytes, _: int) -> dict[str, float]:
                 raise RuntimeError("OpenSSL could not encrypt")
 
     try:
-        return {RAW: rate(work)}
+        started = time.thread_time()
+        for _ in range(passes):
+            work()
+        return passes * len(source) / (time.thread_time() - started) / 1e6
     finally:
         ssl.EVP_CIPHER_CTX_free(context)
 
@@ -75,7 +78,7 @@ def run(rounds: int) -> Result:
             stack.enter_context(Valkey()).start().tier(size="512MiB"),
             stack.enter_context(S3()).start().tier(),
         ]
-        trials: list[Callable[[int], dict[str, float]]] = [partial(encrypt, source)]
+        trials: list[Callable[[int], dict[str, float]]] = [lambda _: {RAW: encrypt(source)}]
         for tier in tiers:
             rig = rig_for(stack, lambda **given: stack.enter_context(Kvseal(**given)), tiers=[tier])
             client = stack.enter_context(closing(Client(rig.socket)))

@@ -19,6 +19,9 @@ import responses
 import sessions
 import sharing
 import soak
+import store_costs
+import store_speed
+import traces
 import vllm_connector
 import watch
 import working_set
@@ -33,6 +36,11 @@ BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "no-reuse": no_reuse.run_llama,
     "working-set": working_set.run,
     "growth": growth.run,
+    "salt": store_costs.run_salt,
+    "memory-tier": store_speed.run_memory,
+    "disk-tier": store_speed.run_disk,
+    "store-scale": store_costs.run_scale,
+    "traces": traces.run,
     "offload": offload.run,
     "preamble": preamble.run_llama,
     "sessions": sessions.run,

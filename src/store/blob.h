@@ -8,21 +8,18 @@
 #include "base/slice.h"
 #include "base/status.h"
 
+enum { BLOB_PAGE = 4096, BLOB_LARGE = 1 << 20 };
+
 typedef struct {
     atomic_size_t holders;
     size_t len;
-    uint8_t bytes[];
+    uint8_t *bytes; /* until it is shared, its maker may narrow these two to a part */
+    uint8_t *mapping;
+    size_t mapped;
 } blob;
 
-/* Uninitialised bytes, or NULL. */
-static inline blob *blob_new(size_t len) {
-    blob *b = malloc(sizeof *b + len);
-    if (b) {
-        atomic_init(&b->holders, 1);
-        b->len = len;
-    }
-    return b;
-}
+/* Uninitialised bytes, or NULL. From BLOB_LARGE bytes on they are aligned to BLOB_PAGE. */
+blob *blob_new(size_t len);
 
 static inline blob *blob_retain(blob *b) {
     if (b)
@@ -30,10 +27,7 @@ static inline blob *blob_retain(blob *b) {
     return b;
 }
 
-static inline void blob_release(blob *b) {
-    if (b && atomic_fetch_sub(&b->holders, 1) == 1)
-        free(b);
-}
+void blob_release(blob *b);
 DEFINE_OWNED(blob, blob_release)
 
 static inline slice blob_slice(const blob *b) {

@@ -5,6 +5,8 @@
 
 /* A remote tier always gets this part of its timeout, for the round trip and for jitter. */
 enum { GRACE_DIVISOR = 8 };
+/* Reads at a time, so that the device does not idle while a thread wakes. */
+enum { DISK_WINDOW = 2 };
 
 bool pull_is_wanted(const store_batch *batch) {
     return pin_stores(batch->pin) && pin_alive(batch->pin) && clock_ms() < batch->deadline_ms;
@@ -56,7 +58,8 @@ static bool ask(pull *p) {
 }
 
 static void fill_window(pull *p) {
-    size_t window = tier_is_remote(p->lane->type) ? LANE_REMOTE_READERS : 1;
+    size_t local = lane_waits(p->lane, p->op) ? DISK_WINDOW : 1;
+    size_t window = tier_is_remote(p->lane->type) ? LANE_REMOTE_READERS : local;
     while (p->started - p->finished < window && p->next < p->batch->count)
         if (!pull_is_wanted(p->batch) || !ask(p))
             p->next = p->batch->count;

@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/file.h"
+#include "store/direct.h"
 
 #define MAGIC SLICE("kvsealsg")
 
@@ -158,16 +159,16 @@ kvs_status segment_scan(int fd, uint64_t number, uint64_t size, buf *index, uint
 }
 
 kvs_status segment_read_value(int fd, uint64_t number, const segment_record *record, blob **out) {
-    uint8_t header[SEGMENT_RECORD_HEADER], storage[SEGMENT_RECORD_HEADER];
+    uint8_t storage[SEGMENT_RECORD_HEADER];
     buf expected = BUF_ON(storage);
     segment_add_record_header(&expected, number, record);
-    TRY(read_exactly(fd, SPAN_OF(header), record->offset));
-    if (!slice_equal(SLICE_OF(header), buf_slice(&expected)))
+    OWNED(blob) whole = NULL;
+    kvs_status status = direct_read(fd, expected.len + record->length, record->offset, &whole);
+    TRY(status == KVS_INVALID ? KVS_TAMPERED : status);
+    if (!slice_equal(slice_first(blob_slice(whole), expected.len), buf_slice(&expected)))
         return FAIL(KVS_TAMPERED, "a record is not where the index says");
-    OWNED(blob) value = blob_new(record->length);
-    if (!value)
-        return FAIL_NO_MEMORY();
-    TRY(read_exactly(fd, (span){value->bytes, value->len}, record->offset + sizeof header));
-    *out = TAKE(value);
+    whole->bytes += expected.len;
+    whole->len = record->length;
+    *out = TAKE(whole);
     return KVS_OK;
 }

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/thread.h"
+#include "store/direct.h"
 
 void shelf_name(char out[SHELF_NAME_MAX], uint64_t number, bool closed) {
     (void)snprintf(out, SHELF_NAME_MAX, "kvseal-%016" PRIx64 ".%s", number,
@@ -161,7 +162,7 @@ static kvs_status write_record(shelf *s, const tier_item *item) {
     segment_add_record_header(&headers, s->active->number, &record);
     uint64_t value_at = record.offset + SEGMENT_RECORD_HEADER;
     TRY(file_write_at(s->active_fd, buf_slice(&headers), value_at - headers.len));
-    TRY(file_write_at(s->active_fd, blob_slice(item->value), value_at));
+    TRY(direct_write(s->active_fd, blob_slice(item->value), value_at));
     block_owner owner = block_read_owner(s->host->label_key, &item->name, SLICE_OF(record.label));
     owner.org = item->org;
     return shelf_enter(s, &record, &owner);

@@ -76,15 +76,18 @@ static void collect(saving *run, size_t at) {
     }
 }
 
-/* Collects the results of the previous chunk, then hands this one to every tier. */
+/* Hands this chunk to every tier, then collects the results of the previous one. In that order, a
+ * tier's writer finds its next chunk waiting. */
 static void flush(saving *run, stack_chunk *chunk) {
+    lane_call *next[STORE_MAX_TIERS] = {0};
+    for (size_t at = 0; at < run->store->count && pin_alive(run->batch->pin); at++)
+        next[at] = lane_start(&run->store->levels[at].lane, LANE_WRITE,
+                              (tier_batch){chunk->items, chunk->count, UINT64_MAX});
     for (size_t at = 0; at < run->store->count; at++)
         collect(run, at);
+    memcpy(run->calls, next, sizeof next);
     for (run->count = 0; run->count < chunk->count; run->count++)
         run->slots[run->count] = chunk->items[run->count].slot;
-    for (size_t at = 0; at < run->store->count && pin_alive(run->batch->pin); at++)
-        run->calls[at] = lane_start(&run->store->levels[at].lane, LANE_WRITE,
-                                    (tier_batch){chunk->items, chunk->count, UINT64_MAX});
     stack_chunk_release(chunk);
 }
 

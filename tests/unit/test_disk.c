@@ -221,6 +221,41 @@ static void a_small_file_system_keeps_room_for_the_log(void **state) {
     assert_int_equal(umount2(*state, MNT_DETACH), 0);
 }
 
+/* Such blocks go past the page cache in whole pages, and share their edges with small ones. */
+static void large_blocks_at_odd_offsets_leave_their_neighbours_whole(void **state) {
+    static const size_t sizes[] = {BLOB_LARGE, SMALL, 5 * BLOB_LARGE + 1, BLOB_LARGE + 4095};
+    bench b;
+    assert_ok(bench_open(&b, disk_open, *state, 256 << 20));
+    size_t end = SEGMENT_HEADER;
+    for (unsigned n = 0; n < COUNT_OF(sizes); n++) {
+        bench_put(&b, 1, n, 1, sizes[n]);
+        end += SEGMENT_RECORD_HEADER + BLOCK_OVERHEAD + sizes[n];
+    }
+    assert_int_equal(bench_folder_bytes(*state), end);
+    assert_int_equal(bench_count_good(&b, 0, COUNT_OF(sizes)), COUNT_OF(sizes));
+
+    char path[PATH_MAX];
+    assert_int_equal(truncate(bench_segment(path, *state, 1, "open"), (off_t)end - 1), 0);
+    assert_int_equal(bench_get(&b, COUNT_OF(sizes) - 1), BLOCK_DAMAGED);
+    bench_close(&b);
+}
+
+static void large_blobs_are_aligned_and_never_share_their_bytes(void **state) {
+    (void)state;
+    blob *held[40] = {0}; /* more than are kept as spares */
+    for (uint8_t turn = 0; turn < 2; turn++) {
+        for (size_t i = 0; i < COUNT_OF(held); i++) {
+            held[i] = blob_new((i % 8 ? BLOB_LARGE : 70 << 20) + i % 3);
+            assert_int_equal((uintptr_t)held[i]->bytes % BLOB_PAGE, 0);
+            held[i]->bytes[0] = held[i]->bytes[held[i]->len - 1] = (uint8_t)i;
+        }
+        for (size_t i = 0; i < COUNT_OF(held); i++) {
+            assert_true(held[i]->bytes[0] == i && held[i]->bytes[held[i]->len - 1] == i);
+            blob_release(held[i]);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(the_golden_segment_is_read_and_written_alike),
@@ -233,6 +268,8 @@ int main(void) {
         IN_FOLDER(an_older_copy_laid_over_the_folder_opens),
         IN_FOLDER(a_failed_write_loses_only_its_own_block),
         IN_FOLDER(a_small_file_system_keeps_room_for_the_log),
+        IN_FOLDER(large_blocks_at_odd_offsets_leave_their_neighbours_whole),
+        cmocka_unit_test(large_blobs_are_aligned_and_never_share_their_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
