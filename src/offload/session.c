@@ -101,6 +101,7 @@ static kvs_status answer_batch(session *s, buf *reply) {
     t->shuttle = &s->shuttle;
     t->deadline_ms = clock_ms() + m->timeout_ms;
     t->recompute_ms = 0;
+    t->unwiped = m->op == WIRE_PUT ? m->bytes : 0;
     t->tally = (store_tally){0};
     memset(t->sizes, 0, m->count * sizeof *t->sizes);
 
@@ -109,8 +110,8 @@ static kvs_status answer_batch(session *s, buf *reply) {
         look_under_each(s);
     else
         honoured = run_under_salt(s);
-    if (m->op == WIRE_PUT && m->bytes)
-        explicit_bzero(s->shuttle.shared, m->bytes);
+    if (t->unwiped)
+        explicit_bzero(s->shuttle.shared, t->unwiped);
     if (!honoured) {
         s->commons->refused++;
         buf_clear(reply);

@@ -78,7 +78,7 @@ static void share(store_batch *batch, size_t index) {
  * needs one wipe. A block that fails is never copied. */
 static void get_from(transfer *t, const loan_terms *terms, pin *p) {
     delivery d = {gather(t, terms, p, t->shuttle->shared, SIZE_MAX), terms->pin};
-    d.batch.opened = share;
+    d.batch.ciphered = share;
     size_t used = 0;
     for (size_t i = 0; i < d.batch.count; i++) {
         d.places[i] = t->items[i].data.ptr;
@@ -120,12 +120,28 @@ bool transfer_try_lookup(transfer *t, const loan_terms *terms, bool unlikely) {
     return true;
 }
 
+typedef struct {
+    store_batch batch;
+    transfer *transfer;
+} collection;
+
+/* A block that was just read is in the processor's cache, where wiping costs a third. */
+static void wipe_if_last(store_batch *batch, size_t index) {
+    transfer *t = CONTAINER_OF(batch, collection, batch)->transfer;
+    span sealed = batch->items[index].data;
+    if (sealed.ptr + sealed.len == t->shuttle->shared + t->unwiped) {
+        explicit_bzero(sealed.ptr, sealed.len);
+        t->unwiped -= sealed.len;
+    }
+}
+
 /* Sealed straight from shared memory. The tag covers the ciphertext, which is ours, so a client
  * that changes the bytes meanwhile only garbles its own block. */
 void transfer_put(transfer *t, const loan_terms *terms) {
-    store_batch batch = gather(t, terms, terms->pin, t->shuttle->shared, SIZE_MAX);
-    store_put(t->store, &batch);
-    for (size_t i = 0; i < batch.count; i++)
-        if (batch.items[i].done)
-            t->sizes[t->indices[i]] = (uint32_t)batch.items[i].data.len;
+    collection c = {gather(t, terms, terms->pin, t->shuttle->shared, SIZE_MAX), t};
+    c.batch.ciphered = wipe_if_last;
+    store_put(t->store, &c.batch);
+    for (size_t i = 0; i < c.batch.count; i++)
+        if (t->items[i].done)
+            t->sizes[t->indices[i]] = (uint32_t)t->items[i].data.len;
 }

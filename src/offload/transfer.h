@@ -14,6 +14,7 @@ typedef struct {
     uint64_t deadline_ms;
     uint64_t recompute_ms;            /* of all the request's blocks; see store_batch */
     store_tally tally;                /* added to */
+    size_t unwiped;                   /* put: the request's bytes; lowered as their end is wiped */
     uint32_t sizes[KVSEAL_MAX_BATCH]; /* starts zeroed; set for each block that was done */
 
     /* The batch in progress. */

@@ -86,8 +86,8 @@ static kvs_status deliver(store *s, size_t at, store_batch *batch, tier_item *fo
     store_item *item = &batch->items[found->slot];
     TRY(unseal(batch->pin, found, item->data));
     item->done = true;
-    if (batch->opened)
-        batch->opened(batch, found->slot);
+    if (batch->ciphered)
+        batch->ciphered(batch, found->slot);
     s->levels[at].lane.counters[LANE_HITS]++;
     found->org = *pin_org(batch->pin);
     for (size_t above = 0; above < at; above++)

@@ -60,9 +60,9 @@ typedef struct store_batch {
     /* lookup, get: how long the engine would take to compute all the items, or 0 if that is not
      * known. A remote tier that falls behind that pace is given up. */
     uint64_t recompute_ms;
-    /* get: may be NULL. Called as each item is done and before the next is opened, so the items can
-     * share their room. */
-    void (*opened)(struct store_batch *, size_t index);
+    /* May be NULL. get: called as each item is done and before the next is opened, so the items can
+     * share their room. put: may be called once an item's data has been read for the last time. */
+    void (*ciphered)(struct store_batch *, size_t index);
 } store_batch;
 
 void store_lookup(store *s, store_batch *batch);
