@@ -120,6 +120,25 @@ def test_no_byte_of_a_damaged_block_reaches_shared_memory(rig):
     wait_for(lambda: alerts(r.kvseal, "block-tampered"), "the alert")
 
 
+def test_a_batch_with_gaps_is_wiped_after_a_put_and_keeps_them_after_a_get(rig):
+    r = rig(tiers=[{"type": "disk", "path": "blocks", "size": "256MiB"}])
+    size = (1 << 20) + 1  # large enough to go past the page cache
+    raw, blocks = r.raw(4 * size), [os.urandom(size) for _ in range(4)]
+    items = [(bytes([number]), size) for number in range(4)]
+    with r.request(r.kvseal.key("a/p/alice")) as salt:
+        assert put(r.client(), salt, [items[2][0]], [blocks[2]]) == [True]
+        raw.memory[:] = b"".join(blocks)
+        assert raw.ask(batch(PUT, salt, items)) == (OK, struct.pack("<4I", *[size] * 4))
+        assert is_blank(raw.memory)
+
+        (segment,) = (r.kvseal.folder / "blocks").iterdir()
+        with segment.open("r+b") as file:
+            file.seek(size // 2)
+            file.write(b"damage")
+        assert raw.ask(batch(GET, salt, items)) == (OK, struct.pack("<4I", size, size, 0, size))
+        assert raw.memory[:] == b"".join([*blocks[:2], bytes(size), blocks[3]])
+
+
 CRASHING = """
 import os, sys
 from kvseal import Client
