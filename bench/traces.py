@@ -72,7 +72,7 @@ def percent(trace: list[Request], hits: list[int]) -> list[float]:
 CASES: dict[str, tuple[Callable[[list[Request]], list[int]], int]] = {
     "by second block": (by_second_block, UNLIMITED),
     "by continuation": (by_continuation, UNLIMITED),
-    f"by continuation, room for {TIGHT:,} blocks": (by_continuation, TIGHT),
+    "by continuation, tight": (by_continuation, TIGHT),
 }
 
 
@@ -84,10 +84,11 @@ def run(_: int) -> Result:
         return Result(f"The trace is skipped, as {SHARED_DATA} is absent.", "%", samples, [])
     trace = load_trace()
     for case, (assign, room) in CASES.items():
-        samples[f"{case}: {SHARED}"] = percent(trace, plain_hits(trace, room))
+        peer = SHARED if room == UNLIMITED else f"{SHARED}, tight"
+        samples[peer] = percent(trace, plain_hits(trace, room))
         for scope in SCOPES:
             hits = store_hits(trace, assign(trace), scope, room)
             samples[f"{case}: {scope}"] = percent(trace, hits)
-            ratios.append(Ratio(f"{case}: {scope}", f"{case}: {SHARED}"))
-    title = f"The trace through the store, as {USERS:,} users in {PROJECTS} projects of {ORGS} orgs"
+            ratios.append(Ratio(f"{case}: {scope}", peer))
+    title = f"The trace through the store, as {USERS:,} users; tight is room for {TIGHT:,} blocks"
     return Result(title, "% of prompt tokens cached", samples, ratios, form=".2f")

@@ -1,5 +1,6 @@
 /* The store on its memory and disk tiers, with every allocation and I/O call failing in turn. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -90,8 +91,15 @@ static bool holds(bench *disk, unsigned prompt) {
     return all;
 }
 
+/* Or its thread would take the fault. On a busy machine it may have taken the last one all the same,
+ * with a record from the store's closing, and then needs a moment to recover. */
+static void let_the_log_rest(void) {
+    for (uint64_t until = clock_ms() + PATIENT_MS; audit_sync(the.log) != KVS_OK; usleep(10000))
+        assert_true(clock_ms() < until);
+}
+
 static bool use_store(const char *folder, const fault *f) {
-    assert_ok(audit_sync(the.log)); /* or its thread would take the fault */
+    let_the_log_rest();
     OWNED(store) s = NULL;
     outcome result;
     faults_arm(f);
