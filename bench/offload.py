@@ -51,6 +51,11 @@ def encrypt(source: bytes, passes: int = 1) -> float:
         ssl.EVP_CIPHER_CTX_free(context)
 
 
+def disk_for(rounds: int, blocks: int) -> Settings:
+    """With room for all rounds: a full one would evict new blocks before those that were read."""
+    return {"type": "disk", "size": f"{max((rounds + 2) * blocks * BLOCK >> 20, 1024)}MiB"}
+
+
 def move(name: str, rig: Rig, client: Client, source: bytes, number: int) -> dict[str, float]:
     keys = [f"{number}/{index}".encode() for index in range(COUNT)]
     returned = bytearray(b"\1") * len(source)
@@ -74,7 +79,7 @@ def run(rounds: int) -> Result:
     with ExitStack() as stack:
         tiers: list[Settings] = [
             {"type": "memory", "size": "512MiB"},
-            {"type": "disk", "size": "1GiB"},
+            disk_for(rounds, COUNT),
             stack.enter_context(Valkey()).start().tier(size="512MiB"),
             stack.enter_context(S3()).start().tier(),
         ]

@@ -1,6 +1,6 @@
-/* Replays requests through the key tree and a memory tier, for bench/traces.py. Each line of standard
- * input is "ORG PROJECT USER SESSION BLOCK...", and gives a line with the number of its leading blocks
- * that came back, authentic and with the right bytes. The rest are then stored. */
+/* Replays requests through the key tree and a memory tier, for bench/traces.py. Each line of
+ * standard input is "ORG PROJECT USER SESSION BLOCK...", and gives a line with the number of its
+ * leading blocks that came back, authentic and with the right bytes. The rest are then stored. */
 #include <stdio.h>
 #include <stdlib.h>
 

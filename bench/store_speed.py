@@ -21,10 +21,9 @@ from typing import NamedTuple
 from harness import Kvseal, Settings
 from harness.tiers import Valkey
 from kvseal._library import Batch, Complaints, Connection
-from measure import Ratio, Result, interleave
-from offload import BLOCK, RAW, encrypt
+from measure import Ratio, Result, cpu_seconds, interleave
+from offload import BLOCK, RAW, disk_for, encrypt
 from offload_rig import rig_for
-from proxy_rig import cpu_seconds
 
 BATCH = 16  # what the Python client's buffer holds by default
 CALLS = 8
@@ -74,13 +73,13 @@ class Mover:
     def move(self, threads: int) -> Rates:
         """MB/s for each call, by the clock and per core."""
         turns = [[next(self.numbers) for _ in range(threads)] for _ in range(CALLS // threads)]
-        rates = {}
+        rates: Rates = {}
         with self.rig.request(self.key) as salt, ThreadPoolExecutor(threads) as pool:
             for call in ("put", "get"):
                 work = partial(self._call, call, salt, Barrier(threads))
-                before = cpu_seconds(self.rig.kvseal)
+                before = cpu_seconds(self.rig.kvseal.pid)
                 done = [list(pool.map(work, self.connections, turn)) for turn in turns]
-                cpu = cpu_seconds(self.rig.kvseal) - before
+                cpu = cpu_seconds(self.rig.kvseal.pid) - before
                 cpu += sum(each.cpu for turn in done for each in turn)
                 wall = sum(max(t.ended for t in turn) - min(t.began for t in turn) for turn in done)
                 rates |= {call: MEGABYTES / wall, f"{call}, per core": MEGABYTES / cpu}
@@ -99,14 +98,14 @@ def valkey_getter(stack: ExitStack, source: bytes) -> Callable[[int], Rates]:
     buffer = bytearray(reply * BATCH)
 
     def get(_: int) -> Rates:
-        before = cpu_seconds(server)
+        before = cpu_seconds(server.pid)
         began, cpu = time.perf_counter(), time.thread_time()
         for first in range(0, BATCH * CALLS, BATCH):
             link.sendall(b"".join(b"GET %d\r\n" % (first + index) for index in range(BATCH)))
             if link.recv_into(buffer, 0, socket.MSG_WAITALL) != len(buffer):
                 raise RuntimeError("Valkey hung up")
         wall, cpu = time.perf_counter() - began, time.thread_time() - cpu
-        cpu += cpu_seconds(server) - before
+        cpu += cpu_seconds(server.pid) - before
         if not buffer.endswith(reply):
             raise RuntimeError("Valkey did not return every block")
         return {VALKEY: MEGABYTES / wall, f"{VALKEY}, per core": MEGABYTES / cpu}
@@ -141,9 +140,10 @@ def run_memory(rounds: int) -> Result:
     return Result("Sealed blocks of 2 MiB in a full memory tier", "MB/s", samples, ratios)
 
 
-def fio(folder: Path, _: int) -> Rates:
-    """As the tier works: one write at a time to a new file, and two reads at a time."""
-    path = folder / "fio"
+def fio(folder: Path, number: int) -> Rates:
+    """As the tier works: one write at a time to a new file, and two reads at a time. The file
+    stays, as the tier's do: a virtual disk may be faster in places that it has just written."""
+    path = folder / f"fio-{number}"
     shared = [f"--filename={path}", f"--size={BLOCK * BATCH * CALLS}", f"--bs={BLOCK}"]
     rates = {}
     for kind, flags in {
@@ -153,14 +153,13 @@ def fio(folder: Path, _: int) -> Rates:
         command = ["fio", "--name=peer", "--direct=1", "--output-format=json", f"--rw={kind}"]
         report = json.loads(subprocess.check_output([*command, *shared, *flags]))
         rates[f"fio, {kind}"] = report["jobs"][0][kind]["bw_bytes"] / 1e6
-    path.unlink()
     return rates
 
 
 def run_disk(rounds: int) -> Result:
     """Blocks of this size never enter the page cache, so every read is cold."""
     with ExitStack() as stack:
-        disk = Mover(stack, {"type": "disk", "size": "1GiB"}, os.urandom(BLOCK * BATCH))
+        disk = Mover(stack, disk_for(rounds, BATCH * CALLS), os.urandom(BLOCK * BATCH))
         disk.move(1)  # not counted: it touches the buffers for the first time
         samples = interleave(rounds, [lambda _: disk.move(1), partial(fio, disk.rig.kvseal.folder)])
     ratios = [Ratio("put", "fio, write", at_least=0.85), Ratio("get", "fio, read", at_least=0.85)]

@@ -1,4 +1,4 @@
-"""What each reuse scope keeps of the hits of a cache that everyone shares, on a production trace."""
+"""What each reuse scope keeps of the hits of a fully shared cache, on a production trace."""
 
 import random
 import subprocess

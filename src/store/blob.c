@@ -1,5 +1,6 @@
 /* Faulting in a block 4 KiB at a time costs more than sealing it. So a large blob has a mapping of
- * its own, in huge pages where the kernel grants them, and a few freed ones are kept for the next. */
+ * its own, in huge pages where the kernel grants them, and a few freed ones are kept for the next.
+ */
 #include "store/blob.h"
 
 #include <sys/mman.h>

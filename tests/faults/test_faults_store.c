@@ -91,8 +91,8 @@ static bool holds(bench *disk, unsigned prompt) {
     return all;
 }
 
-/* Or its thread would take the fault. On a busy machine it may have taken the last one all the same,
- * with a record from the store's closing, and then needs a moment to recover. */
+/* Or its thread would take the fault. On a busy machine it may have taken the last one all the
+ * same, with a record from the store's closing, and then needs a moment to recover. */
 static void let_the_log_rest(void) {
     for (uint64_t until = clock_ms() + PATIENT_MS; audit_sync(the.log) != KVS_OK; usleep(10000))
         assert_true(clock_ms() < until);
