@@ -91,11 +91,16 @@ class Ordeal:
             self.clients.insist(other, "revoke", revoked.scope, revoked.key)
             answers.append(self.clients.begin_chat(node, revoked, 0, own_key=True))
             if name == "cut":
+                self.judge(answers)
                 self.await_uncached(node)
-        for finish in answers:
-            finish()
-        assert not (wrong := self.history.judge()[0]), "\n".join(wrong)
+                assert not self.clients.act(node, "erase", revoked.scope, revoked.key).done
+        self.judge(answers)
         assert outcomes(erasure)[node.name] == "lease-expired"
+
+    def judge(self, answers):
+        while answers:
+            answers.pop()()
+        assert not (wrong := self.history.judge()[0]), "\n".join(wrong)
 
     def lose_server(self, name, cause, refusal):
         """What was acknowledged just before must last; meanwhile nothing can be erased."""
@@ -183,8 +188,8 @@ def test_the_promises_hold_through_every_fault():
         finally:
             print(fleet.log())
         wrong, chances = history.judge()
-        print(len(history.requests), "requests;", Counter((a.kind, a.done) for a in history.acts), chances)
-        print([(f.name, round(f.begun - history.faults[0].begun), round(f.ended - f.begun)) for f in history.faults])
+        acts = Counter((act.kind, act.done) for act in history.acts)
+        print(len(history.requests), "requests", acts, chances)
         assert not wrong, "\n".join(wrong)
         assert all(chances[rule, node] >= 5 for rule in RULES for node in "abc"), chances
         for fault in history.faults:
