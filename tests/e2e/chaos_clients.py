@@ -57,7 +57,9 @@ class Clients:
         act = Act(node=node.name, kind=kind, scope=scope, key=key)
         self.history.acts.append(act)
         path = "/v1/erase" if kind == "erase" else f"/v1/keys/{kind}"
-        status, act.reply = admin(node, path, {"key": key} if kind == "revoke" else {"scope": scope})
+        status, act.reply = admin(
+            node, path, {"key": key} if kind == "revoke" else {"scope": scope}
+        )
         act.end()
         act.done, act.key = status == 200, key or act.reply.get("key")
         return act
@@ -69,7 +71,9 @@ class Clients:
     def enrol(self, node, insist=True):
         """A new user, with a namesake in each other project."""
         number, project = divmod(next(self._numbers), len(PROJECTS))
-        act = (self.insist if insist else self.act)(node, "create", f"{PROJECTS[project]}/u{number}")
+        act = (self.insist if insist else self.act)(
+            node, "create", f"{PROJECTS[project]}/u{number}"
+        )
         if not act.done:
             return None
         self.users.append(user := User(act.scope, act.key))

@@ -83,7 +83,9 @@ class History:
             by_text[each.text].append(each)
         for read in (each for each in chats if each.answer.status == 200):
             erasures = [
-                act for act in self.acknowledged("erase") if act.scope == read.scope and act.precedes(read)
+                act
+                for act in self.acknowledged("erase")
+                if act.scope == read.scope and act.precedes(read)
             ]
             earlier = [w for w in by_scope[read.scope] if w is not read and not read.precedes(w)]
             living = [w for w in earlier if not any(w.precedes(act) for act in erasures)]

@@ -181,8 +181,8 @@ def test_the_promises_hold_through_every_fault():
         try:
             ordeal = Ordeal(fleet)
             clients, history = ordeal.clients, ordeal.history
-            load = [(0.8, partial(clients.visit, node)) for node in fleet.nodes]
-            with repeating(*load, (1.2, clients.administer)):
+            load = [(1.2, partial(clients.visit, node)) for node in fleet.nodes]
+            with repeating(*load, (1.5, clients.administer)):
                 ordeal.run()
             ordeal.look_back()
         finally:

@@ -1,13 +1,14 @@
 """A rolling restart of three nodes with llama-server, behind HAProxy, fails no request."""
 
 import http.client
+import os
 import signal
 import time
 from contextlib import closing
 
 import pytest
 
-from harness import document, model, wait_for
+from harness import document, freeze, model, wait_for
 from harness.balancer import Balancer
 from harness.fleet import Fleet
 from harness.server import PATIENCE_S
@@ -15,6 +16,7 @@ from harness.tiers import Valkey
 from salted_mock import CHAT, Mock
 from traffic import Answer, read_chat, repeating, send_chat
 
+STOP_DELAY_S = 5
 OPENING = 200  # tokens that every turn of a conversation starts with
 
 
@@ -49,7 +51,7 @@ class Talker:
 
 
 def test_a_rolling_restart_fails_no_request_and_keeps_conversations_warm(fleet, own):
-    settings = {"models": [model(context=1024)], "fleet": {"stop_delay": "5s"}}
+    settings = {"models": [model(context=1024)], "fleet": {"stop_delay": f"{STOP_DELAY_S}s"}}
     nodes = [fleet.add(name, **settings) for name in "abc"]
     fleet.start()
     balancer = own(Balancer()).start({node.name: node.port for node in nodes})
@@ -71,7 +73,10 @@ def test_a_rolling_restart_fails_no_request_and_keeps_conversations_warm(fleet, 
     with repeating(*((0.5, talker.talk) for talker in talkers)):
         for node in nodes:
             await_requests(node)
-            node.restart()
+            signalled = time.monotonic()
+            node.stop()
+            assert time.monotonic() - signalled > STOP_DELAY_S - 0.1
+            node.start()
             await_requests(node)
     for talker in talkers:
         talker.connection.close()
@@ -82,9 +87,40 @@ def test_a_rolling_restart_fails_no_request_and_keeps_conversations_warm(fleet, 
     counts = balancer.counts("BACKEND")
     assert [counts[name] for name in ("wretr", "wredis", "econ", "eresp")] == ["0"] * 4
     assert all(int(balancer.counts(node.name)["chkdown"]) >= 1 for node in nodes)
+    for node in nodes:  # all wait out their delay together
+        node.process.terminate()
     for node in nodes:
+        assert node.process.wait(PATIENCE_S) == 0
         node.kill()
-        fleet.nodes.remove(node)
+
+
+def test_a_stream_outlasts_the_listener_and_so_does_the_connection_that_it_promised(fleet):
+    node = fleet.add("e", models=[model(context=1024)], tiers=[]).start()
+    key, engine = node.key("acme/app/eve"), node.engine_pid()
+
+    def refuses():
+        try:
+            node.request("GET", "/live")
+        except ConnectionError:
+            return True
+        return False
+
+    with closing(connect(node)) as connection:
+        turns = [{"role": "user", "content": "Go on"}]
+        send_chat(connection, key, turns, stream=True, max_tokens=400)
+        connection.sock.sendall(b"GET /live HTTP/1.1\r\nHost: kvseal\r\n\r\n")
+        with connection.sock.makefile("rb") as replies:
+            assert b" 200 " in replies.readline()
+            freeze(engine)
+            try:
+                node.process.terminate()
+                wait_for(refuses, "the listener to close")
+            finally:
+                os.kill(engine, signal.SIGCONT)
+            stream, _, following = replies.read().partition(b"data: [DONE]")
+    assert b'"error"' not in stream and b"HTTP/1.1 200 " in following
+    assert node.process.wait(PATIENCE_S) == 0
+    node.kill()
 
 
 @pytest.fixture(name="engines")
