@@ -142,6 +142,7 @@ kvs_status node_start_serving(node *n, gateway *g) {
     TRY(open_books(n));
     TRY(herald_start(n->fleet, n->db, n->policies, n->accounts, &n->herald));
     TRY(commons_open(&(commons_parts){n->keyring, n->policies, n->store, n->log}, &n->commons));
+    TRY(commons_recall(n->commons, n->db, n->settings));
     watch_subscribe(n->watch, commons_hear, n->commons);
     TRY(reach_new(n->settings->threads, &n->reach));
     TRY(reach_start(n->reach));

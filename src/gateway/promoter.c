@@ -50,7 +50,9 @@ static kvs_status classify(promoter *p, const promotion *work, prefix *const *en
     if (!s->url)
         return KVS_OK;
     kvs_status status = verdicts_obtain(s, work->outline, entries, *count, &p->site.cancel, count);
-    if (status != KVS_OK && status != KVS_CANCELLED && !p->classifier_out)
+    if (status == KVS_CANCELLED)
+        return status;
+    if (status != KVS_OK && !p->classifier_out)
         audit_alert(parts_of(p)->log, "classifier-failed",
                     "prefixes stay private until sharing.classifier gives verdicts: %s",
                     status_message());

@@ -7,12 +7,15 @@
 #include "base/metric.h"
 #include "base/table.h"
 #include "base/thread.h"
+#include "db/alert_rows.h"
 #include "keys/promoted.h"
 #include "sharing/plot.h"
 #include "store/pinned.h"
 #include "json/write.h"
 
 enum { TEND_MS = 100 };
+
+#define PROBING "probing"
 
 struct commons {
     commons_parts parts;
@@ -23,6 +26,7 @@ struct commons {
 
     pthread_mutex_t mutex; /* taken before any lock of a pin, the store or the log */
     screen *rules;
+    uint64_t pause_ms;
     policy_snapshot *policy;
     table plots;
     list all;
@@ -161,6 +165,7 @@ void commons_commit(commons *c) {
     OWNED(screen) before = c->rules;
     LOCKED(&c->mutex);
     c->rules = TAKE(c->prepared);
+    c->pause_ms = screen_settings(c->rules)->pause_ms;
     if (!before || screen_same(before, c->rules))
         return;
     LIST_EACH(link, &c->all) {
@@ -174,15 +179,37 @@ pin *commons_lend(commons *c, slice org) {
     return p && review(c, p) ? pin_retain(p->generation) : NULL;
 }
 
+/* Needs the mutex held. */
+static kvs_status halt(commons *c, const char *org, uint64_t for_ms) {
+    plot *p;
+    TRY(find_or_add(c, slice_text(org), &p));
+    p->halted_until_ms = MAX(p->halted_until_ms, clock_ms() + for_ms);
+    demote(c, p, DEMOTED_BY_PROBING);
+    return KVS_OK;
+}
+
 void commons_hear(void *context, const char *kind, const char *org, const char *project) {
     (void)project;
     commons *c = context;
     LOCKED(&c->mutex);
-    plot *p;
-    if (strcmp(kind, "probing") != 0 || !c->rules || find_or_add(c, slice_text(org), &p) != KVS_OK)
-        return;
-    p->halted_until_ms = clock_ms() + screen_settings(c->rules)->pause_ms;
-    demote(c, p, DEMOTED_BY_PROBING);
+    if (strcmp(kind, PROBING) == 0) /* it fails only for an org that has nothing to demote */
+        (void)halt(c, org, c->pause_ms);
+}
+
+kvs_status commons_recall(commons *c, db *d, const settings *s) {
+    uint64_t now_ms = clock_wall_ms(), pause_ms = s->sharing.pause_ms;
+    uint64_t since_ms = now_ms - MIN(now_ms, pause_ms);
+    SCOPED(buf) rows = {0};
+    LOCKED(&c->mutex); /* nothing is served yet, so nobody waits for it */
+    c->pause_ms = pause_ms;
+    alert_filter latest = {
+        .kind = SLICE(PROBING), .since_ms = since_ms, .limit = COMMONS_MAX_ORGS, .in_turns = true};
+    TRY(alert_rows_read(d, &latest, &rows));
+    for (size_t i = 0; i < alert_rows_in(&rows); i++) {
+        const alert_row *row = alert_rows_at(&rows, i);
+        TRY(halt(c, row->org, MIN(row->last_ms, now_ms) - since_ms));
+    }
+    return KVS_OK;
 }
 
 /* KVS_NOT_FOUND if the org needs a new generation, and `parent` is NULL. */

@@ -40,6 +40,9 @@ pin *commons_lend(commons *c, slice org);
  * the org has promoted, and lets it promote nothing for sharing.pause. */
 void commons_hear(void *context, const char *kind, const char *org, const char *project);
 
+/* Takes up the pauses of alerts from before this start. Before the first commit. Blocks. */
+KVS_MUST_USE kvs_status commons_recall(commons *c, db *d, const settings *s);
+
 /* Leave to promote a project's prompts. Zero-initialise it. */
 typedef struct {
     pin *generation;
