@@ -70,13 +70,15 @@ static const finding DATABASE = {
     "The names of orgs and projects stay in clear, with the hashes of revoked keys."};
 static const finding PROMOTED = {
     PLACE_KEY_DESTROYED,
-    "All that the org shared selectively was in memory only, under keys that are destroyed."};
+    "All that the org shared selectively was sealed in memory only, under keys that are destroyed. "
+    "An engine's copy is part of its KV cache. Others who sent the same text keep their own."};
 static const finding RESPONSES = {
     PLACE_KEY_DESTROYED,
     "Answers, questions and their vectors were sealed blocks on the tiers. For semantic matches, "
     "questions also went to the embeddings model's engine, which is listed with the others."};
 static const finding CLASSIFIER = {
-    PLACE_NOT_COVERED, "It is sent the prefixes that are about to be promoted, and may keep them."};
+    PLACE_NOT_COVERED,
+    "If the org has ever shared selectively, it was sent the common prefixes, and may keep them."};
 
 void places_cleanup(places *p) {
     for (size_t i = 0; i < p->count; i++) {
@@ -221,10 +223,9 @@ kvs_status places_add_sharing(const erase_context *context, slice org, places *o
     const policy_snapshot *rules = policies_follow(context->policies, &held);
     if (policy_is_on_within(rules, org, RULE_RESPONSES))
         TRY(add_place(out, RESPONSES, "cached", "responses", ""));
-    if (!policy_is_on_within(rules, org, RULE_SHARING))
-        return KVS_OK;
-    TRY(add_place(out, PROMOTED, "promoted", "blocks", ""));
-    if (context->settings->sharing.classifier.url)
+    if (policy_is_on_within(rules, org, RULE_SHARING))
+        TRY(add_place(out, PROMOTED, "promoted", "blocks", ""));
+    if (context->settings->sharing.classifier.url) /* opting out takes nothing back from it */
         TRY(add_place(out, CLASSIFIER, "sharing", "classifier", ""));
     return KVS_OK;
 }

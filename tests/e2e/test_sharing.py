@@ -140,6 +140,10 @@ def test_a_probing_alert_ends_it_for_a_while(kvseal, org):
     assert org.spread(system(TEXT)) == 0
     assert is_whole(other.probe(system(TEXT)))
 
+    kvseal.restart()
+    assert org.spread(system(TEXT)) == 0, "a restart does not end the pause"
+    assert is_whole(other.spread(system(TEXT)))
+
 
 def reload(kvseal, expected="reloaded"):
     before = kvseal.log().count(expected)
@@ -195,7 +199,8 @@ def test_the_classifier_reads_only_common_text_as_data_and_ends_the_promotion(ju
     assert is_whole(org.spread(messages))
     assert order in mock.texts[-1] and len(mock.texts) == 2, "asked once, and about nothing after"
     assert not set("<[") & set(mock.last["messages"][1]["content"])
-    assert kvseal.erase("judged")["sharing classifier"] == "not-covered"
+    kvseal.run("policy", "set", "judged", "sharing=off")
+    assert kvseal.erase("judged")["sharing classifier"] == "not-covered", "it has seen the text"
 
 
 def test_a_classifier_without_a_verdict_keeps_it_private(judged):
@@ -231,6 +236,22 @@ def test_what_waits_or_is_in_flight_during_an_erasure_never_lands(judged):
     kvseal.settle()
     assert org.probe(system(TEXT)) == org.probe(system(LINES)) == 0
     assert is_whole(blocker.probe(system(TEXT)))
+
+
+def test_a_cancelled_question_does_not_silence_the_next_failure(judged):
+    kvseal, mock = judged
+    org, asked = Org(kvseal, "cancelled"), len(mock.texts)
+    alerts = kvseal.log().count("until sharing.classifier gives verdicts")
+    org.send(system(TEXT), "ann")
+    with mock.held():
+        chat(org.user(), system(TEXT))
+        wait_for(lambda: len(mock.texts) > asked, "the question")
+        kvseal.erase("cancelled/app/ann")
+        kvseal.settle()
+    mock.fault = "error"
+    assert org.spread(system(TEXT), users=2) == 0
+    mock.fault = None
+    assert kvseal.log().count("until sharing.classifier gives verdicts") == alerts + 1
 
 
 def test_full_memory_and_a_slow_classifier_cost_only_reuse(judged):
