@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "config/charset.h"
-#include "sharing/cleartext.h"
+#include "sharing/unmask.h"
 
-enum { SHORT_TERM = 5, FIRST_ACCENTED = 0xc0, FIRST_UNSPACED = 0xe00 };
+enum { SHORT_TERM = 5, FIRST_ACCENTED = 0xc0, FIRST_ADDITIONAL = 0x1e00, FIRST_UNSPACED = 0xe00 };
 
 struct denylist {
     locale_t unicode;
@@ -42,14 +42,25 @@ static bool is_accent(uint32_t c) {
 
 /* The letter or digit in lower case and without its accent, or 0 for anything else. */
 static uint32_t fold(const denylist *d, uint32_t c) {
-    /* The base letters of U+00C0 to U+017F; a dot where there is none. */
+    /* The base letters of U+00C0 to U+0233, and of U+1E00 to U+1EF9; a dot where there is none. */
     static const char bases[] = "aaaaaa.ceeeeiiiidnooooo.ouuuuy..aaaaaa.ceeeeiiiidnooooo.ouuuuy.y"
                                 "aaaaaaccccccccddddeeeeeeeeeegggggggghhhhiiiiiiiiii..jjkk.lllllll"
-                                "lllnnnnnn...oooooo..rrrrrrssssssssttttttuuuuuuuuuuuuwwyyyzzzzzzs";
+                                "lllnnnnnn...oooooo..rrrrrrssssssssttttttuuuuuuuuuuuuwwyyyzzzzzzs"
+                                "................................oo.............uu..............."
+                                ".............aaiioouuuuuuuuuu.aaaa....ggkkoooo..j...gg..nnaa...."
+                                "aaaaeeeeiiiioooorrrruuuusstt..hh......aaeeooooooooyy";
+    static const char additional[] =
+        "aabbbbbbccddddddddddeeeeeeeeeeffgghhhhhhhhhhiiiikkkkkkllllllllmm"
+        "mmmmnnnnnnnnoooooooopppprrrrrrrrssssssssssttttttttuuuuuuuuuuvvvv"
+        "wwwwwwwwwwxxxxyyzzzzzzhtwy......aaaaaaaaaaaaaaaaaaaaaaaaeeeeeeee"
+        "eeeeeeeeiiiioooooooooooooooooooooooouuuuuuuuuuuuuuyyyyyyyy";
+    c = unmask_character(c);
     if (is_accent(c) || !iswalnum_l(c, d->unicode))
         return 0;
     if (c - FIRST_ACCENTED < sizeof bases - 1 && bases[c - FIRST_ACCENTED] != '.')
         return (uint8_t)bases[c - FIRST_ACCENTED];
+    if (c - FIRST_ADDITIONAL < sizeof additional - 1 && additional[c - FIRST_ADDITIONAL] != '.')
+        return (uint8_t)additional[c - FIRST_ADDITIONAL];
     return towlower_l(towupper_l(c, d->unicode), d->unicode);
 }
 
@@ -88,12 +99,21 @@ static uint32_t number_at(const buf *numbers, size_t index) {
     return ((const uint32_t *)(const void *)numbers->ptr)[index];
 }
 
-/* Whether text follows a comma, semicolon or tab that is not in quotes. */
+/* The length of what parts columns, or starts a remark, at the start of `text`. */
+static size_t separator_at(slice text) {
+    static const char *const separators[] = {",", ";", "\t", "|", " #", " //", "，", "、", "；"};
+    for (size_t i = 0; i < COUNT_OF(separators); i++)
+        if (slice_starts(text, separators[i]))
+            return strlen(separators[i]);
+    return 0;
+}
+
+/* Whether text follows a separator that is not in quotes. A quote within a line is text. */
 static bool has_columns(slice line) {
-    bool quoted = false, separated = false;
-    for (size_t i = 0; i < line.len; i++) {
-        quoted ^= line.ptr[i] == '"';
-        if (!quoted && strchr(",;\t", line.ptr[i]))
+    bool has_quotes = slice_starts(line, "\""), quoted = false, separated = false;
+    for (size_t i = 0, length; i < line.len; i += length ? length : 1) {
+        quoted ^= has_quotes && line.ptr[i] == '"';
+        if ((length = quoted ? 0 : separator_at(slice_after(line, i))))
             separated = true;
         else if (separated && line.ptr[i] != ' ')
             return true;
@@ -101,12 +121,23 @@ static bool has_columns(slice line) {
     return false;
 }
 
+static bool is_numbered(slice line) {
+    size_t digits = 0;
+    while (digits < line.len && line.ptr[digits] >= '0' && line.ptr[digits] <= '9')
+        digits++;
+    slice rest = slice_after(line, digits);
+    return digits && (slice_starts(rest, ". ") || slice_starts(rest, ") "));
+}
+
 static kvs_status add_term(denylist *d, slice line) {
     if (slice_starts(line, "# ") || slice_is(line, "#"))
         return KVS_OK;
     if (has_columns(line))
         return FAIL(KVS_INVALID, "this may be one term or several; put one on each line, and in "
-                                 "double quotes if it has a comma, semicolon or tab");
+                                 "double quotes if it has a tab or any of , ; | # //");
+    if (is_numbered(line))
+        return FAIL(KVS_INVALID, "this may be a numbered item; remove the number, or put the term "
+                                 "in double quotes");
     uint32_t start = (uint32_t)d->letters.len;
     fold_text(d, line, &d->letters, NULL);
     size_t length = d->letters.len - start;

@@ -12,14 +12,28 @@ enum { ORG_PARTS = 4 };
 
 void offers_init(offers *q) {
     *q = (offers){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    list_init(&q->ready);
+    for (size_t i = 0; i < OFFERS_GROUPS; i++)
+        list_init(&q->ready[i]);
+}
+
+static size_t group_of(const pin *p) {
+    return pin_org(p)->bytes[0];
+}
+
+static list *take_turn(offers *q) {
+    list *first = NULL;
+    for (size_t i = 0; !first && i < OFFERS_GROUPS; i++) {
+        q->turn = (q->turn + 1) % OFFERS_GROUPS;
+        first = list_pop(&q->ready[q->turn]);
+    }
+    return first;
 }
 
 offer *offers_next(offers *q) {
     LOCKED(&q->mutex);
-    while (list_empty(&q->ready) && !q->closed)
+    list *first;
+    while (!(first = take_turn(q)) && !q->closed)
         pthread_cond_wait(&q->arrived, &q->mutex);
-    list *first = list_pop(&q->ready);
     return first ? CONTAINER_OF(first, offer, link) : NULL;
 }
 
@@ -36,7 +50,7 @@ size_t offers_count(offers *q) {
 
 static bool take_room(offers *q, const pin *p, size_t bytes) {
     LOCKED(&q->mutex);
-    size_t *of_org = &q->group_bytes[pin_org(p)->bytes[0]];
+    size_t *of_org = &q->group_bytes[group_of(p)];
     if (q->bytes + bytes > OFFERS_MAX_BYTES || *of_org + bytes > OFFERS_MAX_BYTES / ORG_PARTS)
         return false;
     q->count++;
@@ -49,7 +63,7 @@ static void return_room(offers *q, const pin *p, size_t bytes) {
     LOCKED(&q->mutex);
     q->count--;
     q->bytes -= bytes;
-    q->group_bytes[pin_org(p)->bytes[0]] -= bytes;
+    q->group_bytes[group_of(p)] -= bytes;
 }
 
 kvs_status offer_new(offers *q, pin *p, const char *org, const char *project, slice body,
@@ -76,7 +90,7 @@ void offer_submit(offer *o) {
     if (!o)
         return;
     LOCKED(&o->queue->mutex);
-    list_push(&o->queue->ready, &o->link);
+    list_push(&o->queue->ready[group_of(o->pin)], &o->link);
     pthread_cond_signal(&o->queue->arrived);
 }
 

@@ -16,7 +16,8 @@ enum {
 typedef struct {
     pthread_mutex_t mutex;
     pthread_cond_t arrived;
-    list ready;
+    list ready[OFFERS_GROUPS];
+    size_t turn;                                     /* the group that was served last */
     size_t count, bytes, group_bytes[OFFERS_GROUPS]; /* of all that are not freed */
     bool closed;
 } offers;
@@ -33,7 +34,8 @@ typedef struct offer {
 } offer;
 
 void offers_init(offers *q);
-/* Waits for a submitted offer, for the caller to free. NULL once the queue is closed and empty. */
+/* Waits for a submitted offer, for the caller to free. Orgs take turns. NULL once the queue is
+ * closed and empty. */
 offer *offers_next(offers *q);
 void offers_close(offers *q);
 size_t offers_count(offers *q);

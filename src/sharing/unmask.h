@@ -14,5 +14,8 @@ typedef struct {
 KVS_MUST_USE kvs_status unmask(slice text, unmasked *out);
 void unmasked_cleanup(unmasked *u);
 
+/* The plain form of one character, or 0 if it is invisible. */
+uint32_t unmask_character(uint32_t c);
+
 /* Where the byte at `offset`, which is inside the result, came from. */
 size_t unmasked_origin(const unmasked *u, size_t offset);

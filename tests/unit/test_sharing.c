@@ -8,6 +8,7 @@
 #include "sharing/offers.h"
 #include "sharing/outline.h"
 #include "sharing/screen.h"
+#include "sharing/unmask.h"
 #include "support/keys_rig.h"
 
 #define LEAD "Dear team,\n"
@@ -57,6 +58,8 @@ static void common_secrets_are_found_however_they_are_escaped(void **state) {
         "ann\\u0040example.com",
         "ann\\\\\\\\u0040example\\\\u002ecom",
         "ann%40example.com",
+        "ann%EF%BC%A0example.com",
+        "4111\ufe0f 1111\U000e0020 1111",
         "ann＠example．com",
         "4111\u00a01111\u00a01111",
         "AKIAIOSF\u200bODNNSEXAMPLE",
@@ -132,6 +135,36 @@ static void terms_match_as_people_write_them(void **state) {
     assert_fails(denylist_add(d, "c", SLICE("C++")), KVS_INVALID, "c:1: a term has 2");
     assert_fails(denylist_add(d, "c", SLICE("M\xfcller")), KVS_INVALID, "save it as UTF-8");
     assert_fails(denylist_add(d, "c", SLICE("\n")), KVS_INVALID, "is empty");
+}
+
+static void terms_match_in_any_form_of_their_letters(void **state) {
+    (void)state;
+    OWNED(denylist) d = NULL;
+    assert_ok(denylist_new(&d));
+    assert_ok(denylist_add(d, "a",
+                           SLICE("Nguye\u0302\u0303n\nȘtefan\nＫｉｔｅ\n𠮷田\nMüller\n"
+                                 "\"1. FC\"\n\"Unit #7\"\n3.5 inch")));
+    static const char *const found[] = {"Nguyễn",      "stefan", "kite",  "\\ud842\\udfb7\\u7530",
+                                        "M%C3%BCller", "1.FC",   "unit 7"};
+    for (size_t i = 0; i < COUNT_OF(found); i++) {
+        SCOPED(unmasked) plain = {0};
+        assert_ok(unmask(slice_text(found[i]), &plain));
+        if (!plain.text.len || denylist_clean(d, buf_slice(&plain.text)))
+            fail_msg("\"%s\" is not found", found[i]);
+    }
+    SCOPED(unmasked) broken = {0};
+    assert_ok(unmask(SLICE("%C3%28%ED%A0%80\\ud842\\n%C3"), &broken));
+    assert_slice(buf_slice(&broken.text), "%C3(%ED%A0%80\n%C3");
+}
+
+static void a_line_that_would_never_match_as_one_term_is_refused(void **state) {
+    (void)state;
+    static const char *const lines[] = {"Kite # the launch", "Kite // old",    "Kite | Wren",
+                                        "東京、大阪",        "5\" disk, Kite", "12. Kite"};
+    OWNED(denylist) d = NULL;
+    assert_ok(denylist_new(&d));
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        assert_fails(denylist_add(d, "a", slice_text(lines[i])), KVS_INVALID, "a:1: this may be");
 }
 
 static void only_one_plain_verdict_is_public(void **state) {
@@ -249,6 +282,33 @@ static void waiting_prompts_are_sealed_bounded_and_erasable(void **state) {
     assert_int_equal(q.bytes, 0);
 }
 
+static void one_org_s_backlog_holds_up_no_other(void **state) {
+    SCOPED(keys_rig) r = KEYS_RIG(*state, SCOPE_USER);
+    keys_rig_open(&r);
+    OWNED(pin) busy = keys_rig_pin(&r, "acme/web/ann");
+    OWNED(pin) quiet = NULL;
+    for (int i = 0; !quiet || pin_org(quiet)->bytes[0] == pin_org(busy)->bytes[0]; i++) {
+        char scope[32];
+        snprintf(scope, sizeof scope, "org%d/web/bob", i);
+        pin_release(quiet);
+        quiet = keys_rig_pin(&r, scope);
+    }
+    offers q;
+    offers_init(&q);
+    offer *made;
+    for (size_t i = 0; i < 10; i++) {
+        assert_ok(offer_new(&q, i < 9 ? busy : quiet, "any", "web", SLICE("{}"), &made));
+        offer_submit(made);
+    }
+    offers_close(&q);
+    size_t served = 0;
+    for (; (made = offers_next(&q)); served++) {
+        assert_true(made->pin == busy || served < 2);
+        offer_free(made);
+    }
+    assert_int_equal(served, 10);
+}
+
 static void every_erasure_in_the_org_and_no_other_kills_its_promoted_generation(void **state) {
     static const char *const scopes[] = {"acme/web/ann/chat", "acme/web/ann", "acme/web", "acme"};
     SCOPED(keys_rig) r = KEYS_RIG(*state, SCOPE_SESSION);
@@ -275,10 +335,13 @@ int main(void) {
         cmocka_unit_test(a_secret_is_found_across_every_window_and_the_reach),
         cmocka_unit_test(a_pattern_past_its_limit_finds_the_text_private),
         cmocka_unit_test(terms_match_as_people_write_them),
+        cmocka_unit_test(terms_match_in_any_form_of_their_letters),
+        cmocka_unit_test(a_line_that_would_never_match_as_one_term_is_refused),
         cmocka_unit_test(only_one_plain_verdict_is_public),
         cmocka_unit_test(a_cut_request_holds_exactly_what_precedes_the_cut),
         cmocka_unit_test(other_routes_offer_their_system_text_unless_they_have_tools),
         IN_FOLDER(waiting_prompts_are_sealed_bounded_and_erasable),
+        IN_FOLDER(one_org_s_backlog_holds_up_no_other),
         IN_FOLDER(every_erasure_in_the_org_and_no_other_kills_its_promoted_generation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
