@@ -21,7 +21,7 @@ CROWD = " ".join(f"acme/chat/crowd/visit-{number}" for number in range(60))
 # leaf, so that alice's second session and its parent lie in different ones.
 SCRIPT = [
     ("reuse acme/wiki project", []),
-    (f"use acme/chat/alice/first acme/wiki/carol/x acme/wiki/david/y {CROWD}", []),
+    (f"use acme/chat/alice/opener acme/wiki/carol/x acme/wiki/david/y {CROWD}", []),
     ("use acme/chat/alice/second acme/chat/bobby/third globex/app/erika/fourth", []),
     ("erase acme/chat/bobby/third", ["acme/chat/bobby/"]),
     ("erase acme/chat/alice", ["acme/chat/alice/"]),
