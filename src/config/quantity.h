@@ -12,7 +12,7 @@ KVS_MUST_USE bool quantity_read_duration(slice text, uint64_t *ms);
 
 enum { QUANTITY_WHOLE = 10000 };
 
-/* Hundredths of a percent, up to QUANTITY_WHOLE, from 90% or 99.5 %. A bare 0.9 or 90 is refused. */
+/* Hundredths of a percent, up to QUANTITY_WHOLE, from 90% or 99.5 %. A bare number is refused. */
 KVS_MUST_USE bool quantity_read_percent(slice text, uint64_t *share);
 void quantity_write_percent(buf *out, uint64_t share);
 
