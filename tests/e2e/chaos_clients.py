@@ -13,7 +13,7 @@ from functools import partial
 from chaos_history import Act, History, Request
 from harness import document, wait_for
 from harness.server import PATIENCE_S
-from traffic import Answer, read_chat, send_chat
+from steady_load import Answer, read_chat, send_chat
 
 PROJECTS = ("acme/app", "acme/lab", "bolt/app")
 BROKEN = (OSError, http.client.HTTPException)

@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from traffic import Answer
+from steady_load import Answer
 
 # A chat template's opening is the same in every prompt, and shorter than this.
 TEXT_IS_WARM = 64

@@ -97,7 +97,7 @@ def test_a_running_server_is_restored_on_an_empty_machine(kvseal):
     }
     root = (kvseal.state / "root").read_bytes()
     secrets = [root[at + 12 : at + 44] for at in (0, 4096) if any(root[at : at + 76])]
-    secrets += [page[4:36] for _, page in rows(kvseal.state / "kvseal.db", "key_pages")]
+    secrets += [page[4:36] for _, page, _ in rows(kvseal.state / "kvseal.db", "key_pages")]
     assert len(secrets) >= 4 and not any(secret in saved.read_bytes() for secret in secrets)
 
     with Kvseal() as new:

@@ -12,7 +12,7 @@ from chaos_history import Fault
 from erasure_rig import claims_of, records
 from harness import model, wait_for
 from harness.fleet import Fleet, outcomes
-from traffic import repeating
+from steady_load import repeating
 
 RULES = ("hit across scopes", "read after a certificate", "credential lost", "revoked key back")
 

@@ -14,7 +14,7 @@ from harness.fleet import Fleet
 from harness.server import PATIENCE_S
 from harness.tiers import Valkey
 from salted_mock import CHAT, Mock
-from traffic import Answer, read_chat, repeating, send_chat
+from steady_load import Answer, read_chat, repeating, send_chat
 
 STOP_DELAY_S = 5
 OPENING = 200  # tokens that every turn of a conversation starts with

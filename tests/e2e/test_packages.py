@@ -42,7 +42,8 @@ def plug_in_python(tmp_path_factory):
     run(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, ROOT / "python")
     (wheel,) = folder.glob("kvseal-*-cp310-abi3-linux_*.whl")
     run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
-    run(*pip, "--python", folder / "venv/bin/python", "install", "--no-index", wheel)
+    # With the source on PYTHONPATH, pip would take the package for installed.
+    run(*pip, "--python", folder / "venv/bin/python", "install", "--no-index", wheel, env={})
     return folder / "venv/bin/python"
 
 

@@ -220,7 +220,8 @@ static void outages_mend_by_themselves(void **state) {
     assert_false(stores(b, BOB));
     assert_true(keys_rig_reports(&b->keys, "unwritable"));
     test_postgres_start();
-    for (uint64_t until_ms = clock_ms() + PATIENT_MS; !stores(b, BOB);)
+    /* Time must pass, as the crash may have left the lock with the other node. */
+    for (uint64_t until_ms = clock_ms() + PATIENT_MS; !stores(b, BOB); tree_clock_ms += 20)
         assert_false(latch_wait_for(&LATCH_INIT, 20) || clock_ms() > until_ms);
 
     b->no_keeper = true;
