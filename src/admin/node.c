@@ -14,12 +14,15 @@
 #include "gateway/project_proof.h"
 #include "sharing/commons.h"
 #include "store/sweeper.h"
+#include "watch/gone.h"
 #include "watch/reach.h"
 
 void node_forget(const void *the_node, slice org, slice project, const opaque_id *pseudonym) {
     const node *n = the_node;
     reach_forget(n->reach, org);
-    watch_forget(n->watch, org, project, pseudonym);
+    watch_forget(n->watch, n->keyring, org, project, pseudonym);
+    if (gone_from_tree(n->keyring, org, project, &(opaque_id){0}))
+        reach_drop_totals(n->reach, org, project);
 }
 
 erase_context node_erase_context(const node *n) {

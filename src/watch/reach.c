@@ -41,7 +41,7 @@ typedef struct {
 } tray;
 
 typedef struct {
-    uint64_t hash;
+    uint64_t hash, org;
     uint32_t seen_s;
     reach_totals totals;
 } project_entry;
@@ -133,6 +133,7 @@ static reach_totals *totals_for(reach *r, const reach_sample *s) {
         return NULL;
     if (!e->totals.requests || e->totals.reuse != s->reuse)
         e->totals = (reach_totals){s->reuse, clock_wall_ms()};
+    e->org = s->scopes[SCOPE_ORG];
     e->seen_s = r->now_s;
     return &e->totals;
 }
@@ -208,12 +209,16 @@ static void adjust_sampling(group *g) {
         g->shift--;
 }
 
-static void drop_idle_projects(reach *r) {
-    for (size_t i = 0; i < r->projects.capacity; i++) {
+/* Those that are idle, and the one with that hash or all of the org with it. */
+static void drop_projects(reach *r, const uint64_t *hash) {
+    for (size_t i = 0; i < r->projects.capacity;) {
         project_entry *e = r->projects.cells[i].entry;
-        if (e && r->now_s - e->seen_s > PROJECT_IDLE_S) {
-            table_remove(&r->projects, e->hash, e);
+        if (e && (r->now_s - e->seen_s > PROJECT_IDLE_S ||
+                  (hash && (e->hash == *hash || e->org == *hash)))) {
+            table_remove(&r->projects, e->hash, e); /* which may move another into its cell */
             free(e);
+        } else {
+            i++;
         }
     }
 }
@@ -227,7 +232,7 @@ void reach_tick(reach *r, uint64_t now_ms) {
     if (++r->ticks % CALM_TICKS || !r->projects.count)
         return;
     reach_sketch_wipe(&r->sketch, NULL, r->now_s);
-    drop_idle_projects(r);
+    drop_projects(r, NULL);
 }
 
 void reach_forget(reach *r, slice org) {
@@ -245,6 +250,16 @@ void reach_forget(reach *r, slice org) {
     drain(r);
     if (stored)
         reach_sketch_wipe(&r->sketch, &tag, org.len ? r->now_s : UINT32_MAX);
+}
+
+void reach_drop_totals(reach *r, slice org, slice project) {
+    if (!r)
+        return;
+    uint64_t hash = hash_org(r, org);
+    if (project.len)
+        hash = reach_print_name(&r->key, hash, project);
+    LOCKED(&r->mutex);
+    drop_projects(r, &hash);
 }
 
 reach_totals reach_totals_of(reach *r, slice org, slice project, scope_level reuse) {

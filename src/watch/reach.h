@@ -38,6 +38,9 @@ void reach_end(reach *r, reach_sample *s, uint64_t prompt_tokens, uint64_t cache
  * its pins. `r` may be NULL. */
 void reach_forget(reach *r, slice org);
 
+/* Follows that for a project that is gone, or an org if `project` is empty. `r` may be NULL. */
+void reach_drop_totals(reach *r, slice org, slice project);
+
 /* What its thread does each second. `now_ms` is by clock_ms. */
 void reach_tick(reach *r, uint64_t now_ms);
 

@@ -13,6 +13,7 @@ typedef struct {
     opaque_id id;
     uint64_t org_tag, project_tag;
     opaque_id pseudonym;
+    uint64_t seen_ms;
     uint64_t admitted_until_us; /* each admission adds its share of a minute */
     habits habits;
 } entry;
@@ -53,16 +54,18 @@ kvs_status tracker_new(const sketch_key *key, size_t users, tracker **out) {
     return KVS_OK;
 }
 
+static void drop(shelf *s, entry **way) {
+    explicit_bzero(*way, sizeof **way);
+    free(TAKE(*way));
+    s->used--;
+}
+
 static void drop_idle(shelf *s, uint64_t before_ms) {
     for (size_t i = 0; i < s->set_count; i++) {
         LOCKED(&s->sets[i].mutex);
-        for (entry **way = s->sets[i].ways; way < s->sets[i].ways + TRACKER_WAYS; way++) {
-            if (!*way || (*way)->habits.faded_ms >= before_ms)
-                continue;
-            explicit_bzero(*way, sizeof **way);
-            free(TAKE(*way));
-            s->used--;
-        }
+        for (entry **way = s->sets[i].ways; way < s->sets[i].ways + TRACKER_WAYS; way++)
+            if (*way && (*way)->seen_ms < before_ms)
+                drop(s, way);
     }
 }
 
@@ -109,16 +112,20 @@ static entry **least_suspect(set *in, const sighting *thresholds, uint64_t now_m
 /* NULL without memory. */
 static entry *reach(shelf *s, set *in, const opaque_id *id, const tracker_subject *who,
                     const sighting *thresholds, uint64_t now_ms) {
-    for (size_t i = 0; i < TRACKER_WAYS; i++)
-        if (in->ways[i] && opaque_id_equal(&in->ways[i]->id, id))
+    for (size_t i = 0; i < TRACKER_WAYS; i++) {
+        if (in->ways[i] && opaque_id_equal(&in->ways[i]->id, id)) {
+            in->ways[i]->seen_ms = now_ms;
             return in->ways[i];
+        }
+    }
     entry **way = least_suspect(in, thresholds, now_ms);
     if (!*way) {
         if (!(*way = malloc(sizeof **way)))
             return NULL;
         s->used++;
     }
-    **way = (entry){*id, who->org_tag, who->project_tag, .habits.faded_ms = now_ms};
+    **way =
+        (entry){*id, who->org_tag, who->project_tag, .seen_ms = now_ms, .habits.faded_ms = now_ms};
     return *way;
 }
 
@@ -167,22 +174,54 @@ static bool is_within(const entry *e, const tracker_subject *whose, bool whole_o
             opaque_id_equal(&e->pseudonym, &whose->pseudonym));
 }
 
-static void forget_in(shelf *s, const tracker_subject *whose, bool whole_org) {
+/* Gives the id of the entry that has the pseudonym of `whose`. */
+static opaque_id forget_in(shelf *s, const tracker_subject *whose, bool whole_org) {
+    opaque_id found = {0};
     for (size_t i = 0; i < s->set_count && s->used; i++) {
         LOCKED(&s->sets[i].mutex);
         for (size_t way = 0; way < TRACKER_WAYS; way++) {
             entry *e = s->sets[i].ways[way];
-            if (e && (!whose || is_within(e, whose, whole_org)))
-                explicit_bzero(&e->habits.prompts, sizeof e->habits.prompts);
+            if (!e || (whose && !is_within(e, whose, whole_org)))
+                continue;
+            explicit_bzero(&e->habits.prompts, sizeof e->habits.prompts);
+            if (whose && opaque_id_is_set(&e->pseudonym) &&
+                opaque_id_equal(&e->pseudonym, &whose->pseudonym))
+                found = e->id;
         }
+    }
+    return found;
+}
+
+opaque_id tracker_forget(tracker *t, slice org, slice project, const opaque_id *pseudonym) {
+    tracker_subject whose = {.pseudonym = *pseudonym};
+    tracker_name(t, org, project, &whose);
+    forget_in(&t->orgs, org.len ? &whose : NULL, true);
+    return forget_in(&t->users, org.len ? &whose : NULL, !project.len);
+}
+
+static void drop_within(shelf *s, const tracker_subject *whose, bool whole_org) {
+    for (size_t i = 0; i < s->set_count && s->used; i++) {
+        LOCKED(&s->sets[i].mutex);
+        for (entry **way = s->sets[i].ways; way < s->sets[i].ways + TRACKER_WAYS; way++)
+            if (*way && is_within(*way, whose, whole_org))
+                drop(s, way);
     }
 }
 
-void tracker_forget(tracker *t, slice org, slice project, const opaque_id *pseudonym) {
-    tracker_subject whose = {.pseudonym = *pseudonym};
+void tracker_drop_scope(tracker *t, slice org, slice project) {
+    tracker_subject whose = {0};
     tracker_name(t, org, project, &whose);
-    forget_in(&t->users, org.len ? &whose : NULL, !project.len);
-    forget_in(&t->orgs, org.len ? &whose : NULL, true);
+    drop_within(&t->users, &whose, !project.len);
+    if (!project.len)
+        drop_within(&t->orgs, &whose, true);
+}
+
+void tracker_drop_user(tracker *t, const opaque_id *user) {
+    set *in = set_of(t, &t->users, user);
+    LOCKED(&in->mutex);
+    for (entry **way = in->ways; way < in->ways + TRACKER_WAYS; way++)
+        if (*way && opaque_id_equal(&(*way)->id, user))
+            drop(&t->users, way);
 }
 
 size_t tracker_user_count(const tracker *t) {

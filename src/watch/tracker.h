@@ -40,8 +40,13 @@ size_t tracker_observe(tracker *t, const tracker_subject *who, const sighting *s
 /* Wipes the fingerprints of the user with that pseudonym, and its org's. If it is unset, those of
  * all the project's users; with no project, of all the org's; with no org, everyone's. Neighbours
  * keep theirs, or their own text would count as foreign. Counts stay, or an erasure would wipe a
- * prober's record. */
-void tracker_forget(tracker *t, slice org, slice project, const opaque_id *pseudonym);
+ * prober's record. Gives that user's id, which is unset if no entry has the pseudonym. */
+opaque_id tracker_forget(tracker *t, slice org, slice project, const opaque_id *pseudonym);
+
+/* For those whose ids can never come again: drops the entries, counts and all. An empty project
+ * stands for the whole org. */
+void tracker_drop_scope(tracker *t, slice org, slice project);
+void tracker_drop_user(tracker *t, const opaque_id *user);
 
 /* Drops idle entries. */
 void tracker_sweep(tracker *t, uint64_t now_ms);

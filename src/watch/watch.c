@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "crypto/random.h"
 #include "watch/alert.h"
+#include "watch/gone.h"
 #include "watch/watch_state.h"
 
 enum { POLL_MS = 1000, SWEEP_MS = 60000 };
@@ -127,9 +128,14 @@ void watch_focus(watch *w, slice org, slice project, uint64_t from_ms, uint64_t 
     cell->until_ms = until_ms;
 }
 
-void watch_forget(watch *w, slice org, slice project, const opaque_id *pseudonym) {
-    if (w)
-        tracker_forget(w->tracker, org, project, pseudonym);
+void watch_forget(watch *w, keyring *k, slice org, slice project, const opaque_id *pseudonym) {
+    if (!w)
+        return;
+    opaque_id user = tracker_forget(w->tracker, org, project, pseudonym);
+    if (gone_from_tree(k, org, project, &(opaque_id){0}))
+        tracker_drop_scope(w->tracker, org, project);
+    else if (opaque_id_is_set(&user) && gone_from_tree(k, org, project, &user))
+        tracker_drop_user(w->tracker, &user);
 }
 
 uint64_t watch_binds_for_ms(watch *w, const opaque_id *pseudonym) {

@@ -5,6 +5,7 @@
 #include "audit/audit.h"
 #include "config/settings.h"
 #include "db/db.h"
+#include "keys/keyring.h"
 
 typedef struct watch watch;
 
@@ -32,8 +33,9 @@ void watch_subscribe(watch *w, watch_listener *heard, void *context);
  * response. Of many projects at once, those that would end first may give way. */
 void watch_focus(watch *w, slice org, slice project, uint64_t from_ms, uint64_t until_ms);
 
-/* After an erasure: wipes fingerprints as tracker_forget does. `w` may be NULL. */
-void watch_forget(watch *w, slice org, slice project, const opaque_id *pseudonym);
+/* After an erasure: wipes fingerprints as tracker_forget does, and drops all that is known of the
+ * org, project or user if `k` no longer has it. `w` may be NULL. */
+void watch_forget(watch *w, keyring *k, slice org, slice project, const opaque_id *pseudonym);
 
 /* For how much longer a response binds that user; 0 if none does. */
 uint64_t watch_binds_for_ms(watch *w, const opaque_id *pseudonym);

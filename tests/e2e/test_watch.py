@@ -250,6 +250,25 @@ def test_an_erasure_wipes_the_fingerprints(server, org):
     assert len(alerts_of(server, org)) == 1
 
 
+def test_what_is_erased_is_no_longer_remembered(server, org):
+    before = metric(server, "watch_principals")
+    keys = {name: server.key(f"{org}/{name}") for name in ("app", "web")}
+    for key, user in itertools.product(keys.values(), ("ann", "bob", "eve")):
+        probe(server, key, 1, user=user)
+    wait_for(lambda: metric(server, "watch_principals") == before + 6, "six users")
+    for words, left in (
+        ([f"{org}/app/ann/session"], 6),
+        (["--org", org, "--person", "eve", "--ref", "1"], 6),
+        ([f"{org}/app/bob"], 5),
+        ([f"{org}/web"], 2),
+        ([org], 0),
+    ):
+        server.run("erase", *words, "--yes", "-o", f"{next(numbers)}.jws")
+        assert metric(server, "watch_principals") == before + left, words
+    server.key(f"{org}/app")
+    assert server.json("advise", f"{org}/app")["projects"][0]["requests"] == 0
+
+
 def test_a_neighbours_erasures_do_not_make_a_user_look_odd(server, org):
     """Without its fingerprints, each of Bob's hits would be on text that he had never sent."""
     eve, bob = server.key(f"{org}/app/eve"), server.key(f"{org}/app/bob")

@@ -184,6 +184,21 @@ static void new_names_flush_nothing(void **state) {
     assert_int_equal(tracker_user_count(r->tracker), 0);
 }
 
+static void newcomers_keep_no_idle_user_in_memory(void **state) {
+    rig *r = *state;
+    send_as(fresh_text(r), 1, TALK);
+    r->now_ms += TRACKER_IDLE_MS;
+    for (uint32_t user = 2; user < 1000; user++) {
+        send_as(fresh_text(r), user, TALK);
+        opaque_id id = {0};
+        memcpy(&id, &user, sizeof user);
+        tracker_drop_user(r->tracker, &id);
+    }
+    assert_int_equal(tracker_user_count(r->tracker), 1);
+    tracker_sweep(r->tracker, r->now_ms + 1);
+    assert_int_equal(tracker_user_count(r->tracker), 0);
+}
+
 static void repeats_and_a_slow_pace_are_no_probing(void **state) {
     rig *r = *state;
     for (unsigned i = 0; i < 300; i++) {
@@ -298,6 +313,7 @@ int main(void) {
         RIGGED(an_audit_warns_early_and_moves_no_threshold),
         RIGGED(an_orgs_finding_falls_on_the_project_that_probes),
         RIGGED(new_names_flush_nothing),
+        RIGGED(newcomers_keep_no_idle_user_in_memory),
         RIGGED(repeats_and_a_slow_pace_are_no_probing),
         RIGGED(probing_by_many_users_adds_up),
         RIGGED(volumes_are_judged),
