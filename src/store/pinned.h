@@ -39,7 +39,7 @@ pinned_state pinned_state_of(pinned *all, const pin *p);
 /* Frees its blocks. Harmless if it was never opened. */
 void pinned_forget(pinned *all, const pin *p);
 
-/* As store_lookup, store_get and store_put, but on the calling thread and without `finished`. */
+/* As store_lookup, store_get and store_put, for a public pin. */
 void pinned_lookup(pinned *all, store_batch *batch);
 void pinned_get(pinned *all, store_batch *batch);
 void pinned_put(pinned *all, store_batch *batch);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/thread.h"
-#include "store/dispatch.h"
 #include "store/lane.h"
+#include "store/store.h"
 
 /* A call to a tier ends with the block that takes it past this, so that the cipher can work on one
  * part of a batch while a tier works on the next. */
@@ -28,8 +28,6 @@ struct store {
     uint64_t drain_ms;
     stack_key *_Atomic label;
     atomic_bool in_fleet; /* other nodes write to its remote tiers */
-    /* Apart, so that saves waiting for a slow tier never hold up a restore. */
-    dispatch *readers, *writers;
     struct pinned *pinned;
     pthread_t reporter;
     bool reporting;

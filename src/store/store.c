@@ -94,8 +94,6 @@ kvs_status store_open(const tier_settings *tiers, size_t count, const secret_key
         TRY(lane_open(&level->lane, &tiers[at]));
     }
     TRY(pinned_new(&s->label->key, log, &s->pinned));
-    TRY(dispatch_start("store-read", s, &s->readers));
-    TRY(dispatch_start("store-write", s, &s->writers));
     TRY(thread_start(&s->reporter, "store-report", keep_reporting, s));
     s->reporting = true;
     *out = TAKE(s);
@@ -113,8 +111,6 @@ static void leave_behind(store *s) {
 void store_free(store *s) {
     if (!s)
         return;
-    dispatch_free(s->readers);
-    dispatch_free(s->writers);
     pinned_free(s->pinned);
     latch_open(&s->closing);
     if (s->reporting)
@@ -143,52 +139,40 @@ void store_describe(store *s, buf *out) {
     buf_u8(out, ']');
 }
 
-static void leave_undone(store *s, store_batch *batch) {
-    (void)s;
-    for (size_t i = 0; i < batch->count; i++)
-        batch->items[i].done = false;
-}
-
 pinned *store_pinned(store *s) {
     return s->pinned;
-}
-
-/* Whether the batch was a preamble's, and is finished. */
-static bool ran_pinned(store *s, store_batch *batch, void (*work)(pinned *, store_batch *)) {
-    if (!pin_is_public(batch->pin))
-        return false;
-    work(s->pinned, batch);
-    if (batch->finished)
-        batch->finished(batch);
-    return true;
 }
 
 void store_lookup(store *s, store_batch *batch) {
     for (size_t i = 0; i < batch->count; i++)
         batch->items[i].size = 0;
-    if (!ran_pinned(s, batch, pinned_lookup))
-        dispatch_submit(s->readers, batch, read_sizes, leave_undone);
+    if (pin_is_public(batch->pin))
+        pinned_lookup(s->pinned, batch);
+    else
+        read_sizes(s, batch);
+}
+
+static void mark_undone(store_batch *batch) {
+    for (size_t i = 0; i < batch->count; i++)
+        batch->items[i].done = false;
 }
 
 void store_get(store *s, store_batch *batch) {
-    leave_undone(s, batch);
-    if (!ran_pinned(s, batch, pinned_get))
-        dispatch_submit(s->readers, batch, read_blocks, leave_undone);
-}
-
-static void count_dropped(store *s, store_batch *batch) {
-    if (batch->tally && s->count && pin_stores(batch->pin))
-        for (size_t i = 0; i < batch->count; i++)
-            batch->tally->dropped += batch->items[i].data.len && !batch->items[i].done;
-}
-
-static void write_and_count(store *s, store_batch *batch) {
-    write_blocks(s, batch);
-    count_dropped(s, batch);
+    mark_undone(batch);
+    if (pin_is_public(batch->pin))
+        pinned_get(s->pinned, batch);
+    else
+        read_blocks(s, batch);
 }
 
 void store_put(store *s, store_batch *batch) {
-    leave_undone(s, batch);
-    if (!ran_pinned(s, batch, pinned_put))
-        dispatch_submit(s->writers, batch, write_and_count, count_dropped);
+    mark_undone(batch);
+    if (pin_is_public(batch->pin)) {
+        pinned_put(s->pinned, batch);
+        return;
+    }
+    write_blocks(s, batch);
+    if (batch->tally && s->count && pin_stores(batch->pin))
+        for (size_t i = 0; i < batch->count; i++)
+            batch->tally->dropped += batch->items[i].data.len && !batch->items[i].done;
 }

@@ -1,5 +1,6 @@
-/* Sealed blocks across the tiers. Any thread may call. A tier that is slow, full or damaged costs
- * a miss and nothing more. */
+/* Sealed blocks across the tiers. Any thread may call, but a lookup, get or put blocks until its
+ * deadline at worst, so no loop may. A tier that is slow, full or damaged costs a miss and nothing
+ * more. */
 #pragma once
 
 #include "audit/audit.h"
@@ -18,8 +19,7 @@ enum { STORE_MAX_BLOCK = 1 << 30, STORE_MAX_TIERS = 8 };
 KVS_MUST_USE kvs_status store_open(const tier_settings *tiers, size_t count,
                                    const secret_key *label_key, audit_log *log, store **out);
 
-/* Finishes pending batches, gives pending writes 10 seconds, and closes the tiers. One that is
- * stuck is left behind. No call may follow or overlap it. */
+/* Gives pending writes 10 seconds, and closes the tiers. One that is stuck is left behind. No call may follow or overlap it. */
 void store_free(store *s);
 DEFINE_OWNED(store, store_free)
 
@@ -43,15 +43,13 @@ typedef struct {
 } store_tally;
 
 /* A batch with a public pin goes to pinned.h in place of the tiers.
- * Items are in chain order, head first, which makes eviction take a chain's tail before its head.
- * The caller owns the batch, its items and their data until `finished` is called. */
+ * Items are in chain order, head first, which makes eviction take a chain's tail before its head. */
 typedef struct store_batch {
     pin *pin;
     store_item *items;
     size_t count;
     uint64_t deadline_ms;                   /* by clock_ms; what is not done by then is skipped */
     store_tally *tally;                     /* added to; may be NULL */
-    void (*finished)(struct store_batch *); /* once, on any thread; NULL makes the call block */
     /* lookup: most names are guesses, or are about to be saved. Their absence counts as no miss,
      * and a bucket is not asked for what this node has not seen in it. */
     bool probing;

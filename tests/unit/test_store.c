@@ -30,7 +30,6 @@ typedef struct {
     store_item items[CHAIN];
     uint8_t data[CHAIN][BLOCK];
     store_tally tally;
-    latch finished;
 } chain;
 
 static pin *pin_of(const char *user, scope_level reuse) {
@@ -69,7 +68,7 @@ static void restart(uint64_t memory, uint64_t disk) {
 }
 
 static void chain_start(chain *c, pin *p, unsigned prompt) {
-    *c = (chain){{p, c->items, CHAIN, clock_ms() + PATIENT_MS, &c->tally}, .finished = LATCH_INIT};
+    *c = (chain){{p, c->items, CHAIN, clock_ms() + PATIENT_MS, &c->tally}};
     digest parent = bench_name(prompt);
     for (unsigned i = 0; i < CHAIN; i++) {
         assert_ok(pin_name(p, &parent, SLICE("tokens"), &c->items[i].name));
@@ -340,13 +339,9 @@ static kvs_status stalled_put(tier *t, tier_batch batch) {
     return real_disk->put(t, batch);
 }
 
-static void on_finished(store_batch *batch) {
-    latch_open(&((chain *)batch)->finished);
-}
-
 static void a_stalled_tier_costs_a_miss_by_the_deadline(void **state) {
     (void)state;
-    static chain patient[DISPATCH_THREADS], hurried, queued, saved;
+    static chain hurried, saved;
     static tier_methods stalling;
     restart(ROOMY, ROOMY);
     put(the.alice, 1);
@@ -368,25 +363,11 @@ static void a_stalled_tier_costs_a_miss_by_the_deadline(void **state) {
     assert_int_equal(saved.tally.written, CHAIN);
     assert_described("missing their deadlines");
 
-    /* With every thread of the store waiting, a batch expires in the queue. */
-    for (size_t i = 0; i <= DISPATCH_THREADS; i++) {
-        chain *c = i < DISPATCH_THREADS ? &patient[i] : &queued;
-        chain_start(c, the.alice, 1);
-        c->batch.finished = on_finished;
-        if (c == &queued)
-            c->batch.deadline_ms = clock_ms() + 50;
-        store_get(the.store, &c->batch);
-    }
-    bool expired = latch_wait_for(&queued.finished, PATIENT_MS / 4);
     latch_open(&disk_recovers);
-    assert_true(expired);
-
     restart(ROOMY, ROOMY);
-    assert_int_equal(patient[0].tally.from_disk + patient[0].tally.from_memory, CHAIN);
     assert_int_equal(stored_prefix(the.alice, 2), CHAIN);
     static const uint8_t untouched[CHAIN][BLOCK];
     assert_memory_equal(hurried.data, untouched, sizeof untouched);
-    assert_memory_equal(queued.data, untouched, sizeof untouched);
 }
 
 static void closing_leaves_a_stuck_tier_behind(void **state) {
@@ -409,25 +390,31 @@ static void closing_leaves_a_stuck_tier_behind(void **state) {
     assert_int_equal(disk->calls, 1);
 }
 
+enum { RACED_CHAINS = 40 };
+
+static void *put_chains(void *saved) {
+    for (unsigned n = 0; n < RACED_CHAINS; n++) {
+        put(the.alice, n);
+        *(atomic_uint *)saved = n + 1;
+    }
+    return NULL;
+}
+
 static void eviction_racing_with_reads_raises_no_alarm(void **state) {
     (void)state;
-    static chain writes[40];
     restart(100 << 10, 400 << 10);
-    for (unsigned n = 0; n < COUNT_OF(writes); n++) {
-        chain_start(&writes[n], the.alice, n);
-        for (unsigned i = 0; i < CHAIN; i++)
-            bench_fill(i, writes[n].items[i].data);
-        writes[n].batch.finished = on_finished;
-        store_put(the.store, &writes[n].batch);
-    }
+    atomic_uint saved = 0;
+    pthread_t writer;
+    assert_ok(thread_start(&writer, "writer", put_chains, &saved));
     uint32_t hits = 0;
-    for (unsigned n = 0; n < COUNT_OF(writes); n++) {
-        latch_wait(&writes[n].finished);
-        for (unsigned back = 0; back <= n && back < 4; back++) {
+    for (unsigned n = 0; n < RACED_CHAINS;) {
+        n = saved;
+        for (unsigned back = 1; back <= n && back <= 4; back++) {
             store_tally tally = get(the.alice, n - back);
             hits += tally.from_memory + tally.from_disk;
         }
     }
+    pthread_join(writer, NULL);
     assert_true(hits > 0);
     assert_int_equal(alerts(), 0);
 }
