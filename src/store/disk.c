@@ -1,6 +1,6 @@
 /* The disk tier: how much of a shelf of segments to keep, and which blocks. Space comes back a
- * segment at a time, oldest first; blocks that are hot or within their org's share are carried
- * forward. */
+ * segment at a time, oldest first; blocks that are hot, young or within their org's share are
+ * carried forward. */
 #include <sys/statvfs.h>
 
 #include "base/diag.h"
@@ -10,6 +10,9 @@
 enum {
     MAX_SEGMENT = 64 << 20,
     SEGMENTS_PER_TIER = 16,
+    /* A block is young until this part of the tier has been put after it. It has had no time to
+     * be reused, and would otherwise be the first to go from a tier in which all else is hot. */
+    YOUTH_DIVISOR = 4,
     /* Left free for the log and the database: a tenth of the file system, or at most this. */
     MAX_HEADROOM = 1 << 30,
 };
@@ -18,13 +21,14 @@ typedef struct {
     tier base;
     uint64_t size, ceiling;
     pthread_mutex_t writer;
+    uint64_t bytes_put; /* since the start; the writer's */
     shelf shelf;
 } disk_tier;
 
 /* One search for room. Each time that every segment has been spared, it asks for more. */
 typedef struct {
     const opaque_id *writer;
-    uint64_t capacity;
+    uint64_t capacity, bytes_put;
     enum { SPARE_HOT, SPARE_SHARES, SPARE_OTHER_ORGS, GIVE_UP } pass;
 } search;
 
@@ -80,12 +84,13 @@ static uint64_t choose(shelf *s, shelf_segment *segment, const search *how, buf 
     uint64_t share = ledger_share(&s->index, how->capacity, how->writer), cost = 0;
     /* Blocks that an org lost to its ceiling still fill files. Their room is taken back first. */
     bool roomy = s->index.used <= how->capacity / 4 * 3;
+    bool young = how->bytes_put < segment->young_until;
     LIST_EACH(link, &segment->entries) {
         shelf_entry *e = CONTAINER_OF(link, shelf_entry, link);
         ledger_account *account = e->entry.account;
         bool yields = how->pass == SPARE_OTHER_ORGS && opaque_id_equal(&account->org, how->writer);
         bool reserved = ledger_reserved(&e->entry, account->used - account->leaving, share);
-        if ((reserved && !yields) || ((e->hot || roomy) && how->pass == SPARE_HOT)) {
+        if ((reserved && !yields) || ((e->hot || young || roomy) && how->pass == SPARE_HOT)) {
             tier_item item = {e->entry.name, account->org};
             buf_add(kept, SLICE_OF(item));
             cost += e->entry.cost;
@@ -135,8 +140,9 @@ static kvs_status evict_oldest(shelf *s, const search *how) {
 }
 
 /* KVS_BUSY if the rest of the tier is reserved for others. */
-static kvs_status make_room(shelf *s, uint64_t capacity, const opaque_id *writer, uint64_t cost) {
-    for (search how = {writer, capacity}; s->used + cost > capacity; how.pass++) {
+static kvs_status make_room(disk_tier *d, uint64_t capacity, const opaque_id *writer, uint64_t cost) {
+    shelf *s = &d->shelf;
+    for (search how = {writer, capacity, d->bytes_put}; s->used + cost > capacity; how.pass++) {
         if (how.pass == GIVE_UP)
             return FAIL(KVS_BUSY, "the tier is reserved for other orgs");
         if (how.pass != SPARE_HOT || list_empty(&s->segments))
@@ -175,11 +181,13 @@ static kvs_status put_one(disk_tier *d, tier_item *item) {
     if (cost > capacity)
         return FAIL(KVS_IO, "the file system is nearly full, and the rest is left for the log");
     keep_under_ceiling(d, &item->org, cost);
-    kvs_status room = make_room(&d->shelf, capacity, &item->org, cost);
+    kvs_status room = make_room(d, capacity, &item->org, cost);
     if (room == KVS_BUSY)
         return KVS_OK;
     TRY(room);
     TRY(append(&d->shelf, item, capacity));
+    d->bytes_put += cost;
+    d->shelf.active->young_until = d->bytes_put + capacity / YOUTH_DIVISOR;
     item->written = true;
     return KVS_OK;
 }
@@ -248,7 +256,7 @@ kvs_status disk_open(const tier_settings *config, tier_host *host, tier **out) {
     *d = (disk_tier){{&methods}, config->size, config->org_ceiling, PTHREAD_MUTEX_INITIALIZER};
     TRY(shelf_load(&d->shelf, config->path, host));
     /* The size may have been lowered. What cannot go now goes with the next write. */
-    if (make_room(&d->shelf, d->size, &(opaque_id){0}, 0) != KVS_OK)
+    if (make_room(d, d->size, &(opaque_id){0}, 0) != KVS_OK)
         diag(DIAG_WARNING, "the disk tier is over its size: %s", status_message());
     *out = &TAKE(d)->base;
     return KVS_OK;

@@ -17,7 +17,8 @@ typedef struct {
     list link;    /* the writer's */
     list entries; /* its blocks that are still indexed */
     uint64_t number;
-    uint64_t size; /* with the footer, written or not */
+    uint64_t size;        /* with the footer, written or not */
+    uint64_t young_until; /* disk.c's, by its count of the bytes put */
 } shelf_segment;
 
 typedef struct {

@@ -72,6 +72,19 @@ static void eviction_keeps_hot_and_recent_blocks(void **state) {
     bench_close(&b);
 }
 
+static void new_blocks_outlast_old_ones_that_were_all_reused(void **state) {
+    enum { BATCH = FITS / 6 };
+    bench b;
+    open_tier(&b, *state, 0);
+    for (unsigned first = 0; first < 3 * FITS; first += BATCH) {
+        bench_put(&b, 1, first, BATCH, BLOCK);
+        assert_int_equal(bench_count_good(&b, first, BATCH), BATCH);
+        for (unsigned n = first; n < first + BATCH; n++)
+            bench_reuse(&b, n);
+    }
+    bench_close(&b);
+}
+
 static void a_flood_leaves_another_org_its_share(void **state) {
     enum { SHARE = FITS * 3 / 8 };
     bench b;
@@ -144,6 +157,7 @@ int main(void) {
         IN_FOLDER(holds_replaces_and_removes),
         IN_FOLDER(a_block_larger_than_the_tier_evicts_nothing),
         IN_FOLDER(eviction_keeps_hot_and_recent_blocks),
+        IN_FOLDER(new_blocks_outlast_old_ones_that_were_all_reused),
         IN_FOLDER(a_flood_leaves_another_org_its_share),
         IN_FOLDER(random_traffic_stays_within_the_size),
         IN_FOLDER(an_org_at_its_ceiling_evicts_only_itself),
