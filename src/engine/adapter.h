@@ -25,7 +25,7 @@ typedef struct {
     const char *(*why_not)(const void *state, engine_route route);
     /* Optional. See replica_read_counters. */
     kvs_status (*read_counters)(void *state, replica *r, cache_counters *out);
-    /* NULL if it shares them. */
+    /* Its result is NULL if the engine shares them. */
     const char *(*why_no_preambles)(void *state);
     kvs_status (*render)(void *state, slice messages, engine_rendering *out);
     kvs_status (*purge)(void *state, purge_reach *out);

@@ -6,25 +6,8 @@
 #include "base/clock.h"
 #include "base/diag.h"
 #include "base/thread.h"
-#include "engine/gate.h"
 #include "engine/internal.h"
 #include "json/write.h"
-
-enum { LABEL_MAX = 640 };
-
-struct replica {
-    engine *engine;
-    size_t index;
-    atomic_uint open_routes; /* a bit per route, so that admission takes no lock */
-    pthread_mutex_t mutex;   /* guards all that follows */
-    bool up, retired, has_traits;
-    replica_traits traits;
-    digest weights;
-    const char *org;
-    uint64_t epoch;
-    char label[LABEL_MAX], cause[STATUS_MESSAGE_MAX];
-    gate gates[ROUTE_COUNT];
-};
 
 static const char *model_name(const replica *r) {
     return engine_model(r->engine)->name;
@@ -35,7 +18,7 @@ static bool has_route(const replica *r, engine_route route) {
     return r->has_traits ? r->traits.routes & ROUTE_BIT(route) : engine_offers(r->engine, route);
 }
 
-static bool is_proven_route(const replica *r, engine_route route) {
+bool replica_must_prove(const replica *r, engine_route route) {
     return engine_route_needs_proof(route) && has_route(r, route);
 }
 
@@ -140,7 +123,7 @@ void replica_doubt(replica *r) {
         r->gates[route].doubted = true;
 }
 
-static kvs_status explain(const replica *r, engine_route route) {
+kvs_status replica_explain(const replica *r, engine_route route) {
     if (!r->up)
         return FAIL(KVS_UNAVAILABLE, "the engine of model %s is not serving: %s", model_name(r),
                     r->cause);
@@ -170,19 +153,19 @@ kvs_status replica_admits(replica *r, engine_route route) {
     if (replica_is_open(r, route))
         return KVS_OK;
     LOCKED(&r->mutex);
-    return explain(r, route);
+    return replica_explain(r, route);
 }
 
 kvs_status replica_ready(replica *r) {
     LOCKED(&r->mutex);
-    kvs_status best = explain(r, ROUTE_CHAT);
+    kvs_status best = replica_explain(r, ROUTE_CHAT);
     for (engine_route route = 0; route < ROUTE_COUNT; route++) {
-        if (!is_proven_route(r, route))
+        if (!replica_must_prove(r, route))
             continue;
         if (r->gates[route].verdict == PROOF_PENDING)
-            return explain(r, route);
+            return replica_explain(r, route);
         if (best != KVS_OK)
-            best = explain(r, route);
+            best = replica_explain(r, route);
     }
     return best;
 }
@@ -190,7 +173,7 @@ kvs_status replica_ready(replica *r) {
 bool replica_is_proving(replica *r) {
     LOCKED(&r->mutex);
     for (engine_route route = 0; route < ROUTE_COUNT; route++)
-        if (is_proven_route(r, route) && r->gates[route].verdict == PROOF_PENDING)
+        if (replica_must_prove(r, route) && r->gates[route].verdict == PROOF_PENDING)
             return true;
     return false;
 }
@@ -250,62 +233,6 @@ void replica_record_proof(replica *r, engine_route route, uint64_t epoch, proof_
 
 bool replica_proof_due(replica *r, engine_route route, uint64_t now_ms) {
     LOCKED(&r->mutex);
-    return r->up && is_proven_route(r, route) &&
+    return r->up && replica_must_prove(r, route) &&
            gate_is_due(&r->gates[route], engine_model(r->engine)->proof_interval_ms, now_ms);
-}
-
-static void describe_gate(const replica *r, engine_route route, buf *out) {
-    const gate *g = &r->gates[route];
-    bool open = explain(r, route) == KVS_OK;
-    jwrite_open(out, NULL, '{');
-    jwrite_text(out, "route", engine_route_path(route));
-    jwrite_bool(out, "open", open);
-    jwrite_text(out, "proof", gate_verdict_name(g->verdict));
-    if (g->verdict != PROOF_PENDING) {
-        jwrite_time(out, "time", g->proven_wall_ms);
-        jwrite_text(out, "evidence", g->evidence);
-    }
-    if (!open && r->up)
-        jwrite_text(out, "cause", status_message());
-    buf_u8(out, '}');
-}
-
-static void describe_traits(const replica_traits *t, buf *out) {
-    static const char *const claims[] = {
-        [CACHING_UNKNOWN] = "unknown", [CACHING_OFF] = "off", [CACHING_ON] = "on"};
-    jwrite_open(out, "reported", '{');
-    jwrite_text(out, "model", t->model);
-    jwrite_text(out, "version", t->version[0] ? t->version : "unknown");
-    jwrite_text(out, "prefix_caching", claims[t->caching]);
-    jwrite_text(out, "block_hash", t->block_hash[0] ? t->block_hash : "unknown");
-    if (t->block_tokens)
-        jwrite_u64(out, "block_tokens", t->block_tokens);
-    if (t->context_tokens)
-        jwrite_u64(out, "context_tokens", t->context_tokens);
-    if (t->tells_logging)
-        jwrite_text(out, "request_log", t->logs_requests ? "on" : "off");
-    if (t->other_tier)
-        jwrite_text(out, "offload_tier", "unproven");
-    buf_u8(out, '}');
-}
-
-void replica_describe(replica *r, buf *out) {
-    LOCKED(&r->mutex);
-    if (r->retired)
-        return;
-    jwrite_open(out, NULL, '{');
-    jwrite_text(out, "name", r->label);
-    jwrite_bool(out, "up", r->up);
-    jwrite_u64(out, "starts", r->epoch);
-    if (!r->up)
-        jwrite_text(out, "cause", r->cause);
-    if (r->org)
-        jwrite_text(out, "reserved_for", r->org);
-    if (r->traits.model[0])
-        describe_traits(&r->traits, out);
-    jwrite_open(out, "routes", '[');
-    for (engine_route route = 0; route < ROUTE_COUNT; route++)
-        if (is_proven_route(r, route))
-            describe_gate(r, route, out);
-    buf_text(out, "]}");
 }

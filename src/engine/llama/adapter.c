@@ -123,21 +123,14 @@ static supervisor *supervisor_of(void *state) {
     return &((llama *)state)->supervisor;
 }
 
-static kvs_status admit(const supervisor *s, const ticket *t) {
-    if (!offers(s, t->route))
-        return FAIL(KVS_INVALID, "llama-server cannot isolate %s", engine_route_path(t->route));
-    return KVS_OK;
-}
-
 static void acquire(void *state, ticket *t) {
     supervisor *s = supervisor_of(state);
     t->replica = s->replica;
-    kvs_status status = admit(s, t);
-    if (status == KVS_OK) {
+    if (offers(state, t->route)) {
         pool_acquire(s->pool, t);
         return;
     }
-    outcome_save(&t->result, status);
+    outcome_save(&t->result, FAIL(KVS_INVALID, "llama-server cannot isolate %s", engine_route_path(t->route)));
     t->answered(t);
 }
 
@@ -209,15 +202,17 @@ static kvs_status render(void *state, slice messages, engine_rendering *out) {
     return status;
 }
 
-const engine_adapter llama_adapter = {start,
-                                      stop,
-                                      offers,
-                                      acquire,
-                                      cancel,
-                                      release,
-                                      scrub,
-                                      describe,
-                                      why_not,
-                                      .why_no_preambles = why_no_preambles,
-                                      .render = render,
-                                      .purge = restart};
+const engine_adapter llama_adapter = {
+    .start = start,
+    .stop = stop,
+    .offers = offers,
+    .acquire = acquire,
+    .cancel = cancel,
+    .release = release,
+    .scrub = scrub,
+    .describe = describe,
+    .why_not = why_not,
+    .why_no_preambles = why_no_preambles,
+    .render = render,
+    .purge = restart,
+};

@@ -4,17 +4,13 @@
 #include "engine/llama/pool_state.h"
 #include "engine/replica.h"
 
-static request *request_at(fair_entry *entry) {
-    return CONTAINER_OF(entry, request, entry);
-}
-
 void pool_hold(pool *p) {
     LOCKED(&p->mutex);
     p->hold = p->open ? HOLD_ALL : HOLD_NONE;
 }
 
 static bool is_in_phase(fair_entry *entry, void *phase) {
-    return request_at(entry)->phase == *(request_phase *)phase;
+    return request_of(entry)->phase == *(request_phase *)phase;
 }
 
 bool pool_suspend(pool *p) {
@@ -28,7 +24,7 @@ bool pool_suspend(pool *p) {
     (void)snprintf(p->cause, sizeof p->cause, "llama-server is restarting");
     /* The next process may load another file, and make other tokens of them. */
     for (fair_entry *read; (read = fair_next(&p->queue, is_in_phase, &(request_phase){READY}));) {
-        request *r = request_at(read);
+        request *r = request_of(read);
         prompt_wipe(&r->visit.prompt.tokens);
         r->visit.prompt = (prompt){0};
         r->phase = UNREAD;
@@ -50,7 +46,7 @@ void pool_admit_proofs(pool *p) {
 
 static bool is_barred(fair_entry *entry, void *context) {
     (void)context;
-    const ticket *t = request_at(entry)->ticket;
+    const ticket *t = request_of(entry)->ticket;
     return !t->prove && !replica_is_open(t->replica, t->route);
 }
 
@@ -62,7 +58,7 @@ static bool refuse_one_or_resume(pool *p, ticket **refused) {
         relax(p, HOLD_NONE);
         return false;
     }
-    request *r = request_at(barred);
+    request *r = request_of(barred);
     kvs_status status = replica_admits(r->ticket->replica, r->ticket->route);
     *refused = status == KVS_OK ? NULL : pool_refuse(r, status);
     return true;
@@ -70,8 +66,7 @@ static bool refuse_one_or_resume(pool *p, ticket **refused) {
 
 void pool_resume(pool *p) {
     for (ticket *refused; refuse_one_or_resume(p, &refused);)
-        if (refused)
-            refused->answered(refused);
+        pool_answer(refused);
 }
 
 kvs_status pool_check_queue(pool *p) {

@@ -8,10 +8,6 @@
 #include "engine/replica.h"
 #include "json/write.h"
 
-static request *request_of(fair_entry *entry) {
-    return entry ? CONTAINER_OF(entry, request, entry) : NULL;
-}
-
 void pool_free_request(request *r) {
     pin_release(r->visit.pin);
     for (size_t i = 0; i < r->visit.publics.count; i++)
@@ -33,11 +29,6 @@ ticket *pool_refuse(request *r, kvs_status status) {
     }
     pool_free_request(r);
     return t;
-}
-
-static void answer(ticket *t) {
-    if (t)
-        t->answered(t);
 }
 
 static bool same_generation(const request *a, const request *b) {
@@ -74,13 +65,9 @@ static seat *choose_seat(pool *p, const request *r) {
     return best;
 }
 
-static bool is_held(const pool *p, const request *r) {
-    return p->hold == HOLD_ALL || (p->hold == HOLD_TENANTS && !r->visit.is_proof);
-}
-
 static bool can_be_seated(fair_entry *entry, void *context) {
     request *r = request_of(entry);
-    return r->phase == READY && !is_held(context, r) && !awaits_save(context, r) &&
+    return r->phase == READY && !pool_holds_back(context, r) && !awaits_save(context, r) &&
            choose_seat(context, r);
 }
 
@@ -104,62 +91,6 @@ void pool_dispatch(pool *p) {
         fair_remove(&r->entry, true);
         seat_assign(choose_seat(p, r), r);
     }
-}
-
-static bool is_unread(fair_entry *entry, void *context) {
-    return request_of(entry)->phase == UNREAD && !is_held(context, request_of(entry));
-}
-
-static request *take_unread(pool *p, size_t *context) {
-    LOCKED(&p->mutex);
-    request *r;
-    while (!(r = request_of(fair_next(&p->queue, is_unread, p))) && !p->ending)
-        pthread_cond_wait(&p->unread, &p->mutex);
-    if (r) {
-        r->phase = READING;
-        *context = p->host->traits.context;
-    }
-    return r;
-}
-
-static ticket *give_count(request *r) {
-    ticket *t = r->ticket;
-    outcome_save(&t->result, KVS_OK);
-    t->prompt_tokens = r->visit.prompt.total;
-    t->adapter_state = NULL;
-    fair_remove(&r->entry, true);
-    pool_free_request(r);
-    return t;
-}
-
-static ticket *finish_reading(pool *p, request *r, kvs_status status) {
-    LOCKED(&p->mutex);
-    if (r->refused) {
-        ticket *t = r->ticket;
-        pool_free_request(r);
-        return t;
-    }
-    r->phase = READY;
-    if (status != KVS_OK)
-        return pool_refuse(r, status);
-    if (r->visit.prompt.only_counted)
-        return give_count(r);
-    pool_dispatch(p);
-    return NULL;
-}
-
-/* Prompts are read while they wait, so a bad one is refused at once and takes no slot. */
-static void *read_prompts(void *pool_to_serve) {
-    pool *p = pool_to_serve;
-    size_t context = 0;
-    for (request *r; (r = take_unread(p, &context)) != NULL;) {
-        control c = p->host->control;
-        c.stop = &r->refused;
-        kvs_status status =
-            prompt_read(&c, r->ticket->route, r->ticket->body, context, &r->visit.prompt);
-        answer(finish_reading(p, r, status));
-    }
-    return NULL;
 }
 
 static kvs_status check_open(const pool *p) {
@@ -212,7 +143,7 @@ void pool_acquire(pool *p, ticket *t) {
         if (r)
             pool_free_request(r);
     }
-    answer(refused);
+    pool_answer(refused);
 }
 
 static ticket *withdraw(pool *p, const ticket *t) {
@@ -224,7 +155,7 @@ static ticket *withdraw(pool *p, const ticket *t) {
 }
 
 void pool_cancel(pool *p, ticket *t) {
-    answer(withdraw(p, t));
+    pool_answer(withdraw(p, t));
 }
 
 void pool_release(pool *p, ticket *t) {
@@ -253,7 +184,7 @@ static bool close_one(pool *p, const char *cause, ticket **refused) {
 
 void pool_close(pool *p, const char *cause) {
     for (ticket *refused; close_one(p, cause, &refused);)
-        answer(refused);
+        pool_answer(refused);
 }
 
 kvs_status pool_check(pool *p) {
@@ -309,7 +240,7 @@ kvs_status pool_new(const slot_host *host, const http_endpoint *endpoint, size_t
     for (seat *s = p->seats; s < p->seats + slots; s++, p->seats_started++)
         TRY(thread_start(&s->thread, "llama-slot", seat_run, s));
     for (; p->readers_started < POOL_READERS; p->readers_started++)
-        TRY(thread_start(&p->readers[p->readers_started], "llama-prompt", read_prompts, p));
+        TRY(thread_start(&p->readers[p->readers_started], "llama-prompt", reader_run, p));
     *out = TAKE(p);
     return KVS_OK;
 }

@@ -1,5 +1,4 @@
-/* What pool.c (the queue), hold.c and seat.c (the slots' threads) share. One mutex guards it all.
- */
+/* What pool.c (the queue) shares with hold.c, reader.c and seat.c. One mutex guards it all. */
 #pragma once
 
 #include "base/thread.h"
@@ -58,6 +57,21 @@ struct pool {
     seat seats[];
 };
 
+static inline request *request_of(fair_entry *entry) {
+    return entry ? CONTAINER_OF(entry, request, entry) : NULL;
+}
+
+/* Without the mutex. `t` may be NULL. */
+static inline void pool_answer(ticket *t) {
+    if (t)
+        t->answered(t);
+}
+
+/* With the mutex held: whether a hold keeps the request from being read or seated. */
+static inline bool pool_holds_back(const pool *p, const request *r) {
+    return p->hold == HOLD_ALL || (p->hold == HOLD_TENANTS && !r->visit.is_proof);
+}
+
 /* With the mutex held: gives free seats to the requests whose turn it is. */
 void pool_dispatch(pool *p);
 /* With the mutex held: refuses a request that has not been granted, with the thread's message.
@@ -65,6 +79,7 @@ void pool_dispatch(pool *p);
 ticket *pool_refuse(request *r, kvs_status status);
 void pool_free_request(request *r);
 
+void *reader_run(void *pool_to_serve);
 void *seat_run(void *context);
 /* These need the mutex held. */
 bool seat_is_free(const seat *s);

@@ -89,8 +89,7 @@ static void serve(seat *s, request *r) {
         close_on_failure(p, slot_prepare(&s->slot, &r->visit));
     kvs_status status;
     ticket *t = decide(s, r, &status);
-    if (t)
-        t->answered(t);
+    pool_answer(t);
     bool granted = t && status == KVS_OK;
     if (granted) {
         await_release(s, r);
