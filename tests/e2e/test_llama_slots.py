@@ -61,6 +61,17 @@ def test_the_queue_is_bounded_and_takes_turns_between_orgs_then_users(configure)
     assert [name for name, _ in served] == ["flood", "other", "peer", "flood", "flood", "flood"]
 
 
+def test_a_request_waits_for_a_slot_no_longer_than_for_the_engine(configure):
+    kvseal = configure(timeouts={"engine": "1s"})
+    kvseal.settings["models"] = [model(slots=1, binary=wrap(kvseal.folder, LLAMA_SERVER, "plain"))]
+    bob = kvseal.start().user("acme/web/bob")
+    with slot_taken(kvseal, kvseal.key("acme/web/ann")):
+        with pytest.raises(openai.RateLimitError, match=r"no slot within timeouts\.engine"):
+            ask(bob, "hello", timeout=10)
+        assert count(kvseal, "waiting") == 0
+    assert ask(bob, "hello").cached_tokens == 0
+
+
 def test_a_client_that_leaves_frees_its_place_in_every_phase(serve):
     kvseal = serve(models=[model(slots=1, context=8192)])
     ann, bob = kvseal.user("acme/web/ann"), kvseal.user("acme/web/bob")

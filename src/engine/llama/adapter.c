@@ -83,7 +83,8 @@ static kvs_status start(engine *e, const engine_options *options, void **state) 
     TRY(check_settings(options, &s->flags));
     TRY(claim_folder(options->settings->state, &s->folder_fd));
     name_socket(l);
-    TRY(pool_new(&s->host, &l->endpoint, supervisor_seats(s), options->model->queue, &s->pool));
+    pool_limits limits = {options->model->queue, options->settings->timeouts.engine_ms};
+    TRY(pool_new(&s->host, &l->endpoint, supervisor_seats(s), limits, &s->pool));
     s->replica = replica_add(e, "llama-server");
     if (!s->replica)
         return FAIL_NO_MEMORY();

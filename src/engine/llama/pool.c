@@ -111,14 +111,15 @@ static kvs_status enqueue(pool *p, ticket *t, request *r, ticket **refused) {
     TRY(fair_push(&p->queue, pin_org(t->pin), pin_user(t->pin), &r->entry));
     t->adapter_state = r;
     r->turn = ++p->turn;
+    r->due_ms = clock_ms() + p->limits.wait_ms;
     pthread_cond_signal(&p->unread);
     if (!r->visit.is_proof &&
-        p->queue.count + count_seats(p, is_serving) > p->queue_bound + p->seat_count)
+        p->queue.count + count_seats(p, is_serving) > p->limits.waiting + p->seat_count)
         *refused = pool_refuse(request_of(fair_excess(&r->entry)),
                                FAIL(KVS_BUSY,
                                     "all %zu slots are busy and the queue of %zu is full; try "
                                     "again shortly",
-                                    p->seat_count, p->queue_bound));
+                                    p->seat_count, p->limits.waiting));
     return KVS_OK;
 }
 
@@ -220,16 +221,17 @@ void pool_describe(pool *p, buf *out) {
 DEFINE_OWNED(pool, pool_free)
 
 kvs_status pool_new(const slot_host *host, const http_endpoint *endpoint, size_t slots,
-                    size_t queue, pool **out) {
+                    pool_limits limits, pool **out) {
     OWNED(pool) p = calloc(1, sizeof *p + slots * sizeof *p->seats);
     if (!p)
         return FAIL_NO_MEMORY();
     *p = (pool){.host = host,
                 .endpoint = endpoint,
-                .queue_bound = queue,
+                .limits = limits,
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                 .unread = PTHREAD_COND_INITIALIZER,
                 .seat_freed = PTHREAD_COND_INITIALIZER,
+                .ended = PTHREAD_COND_INITIALIZER,
                 .cause = "llama-server is starting"};
     fair_init(&p->queue);
     while (p->seat_count < slots) {
@@ -241,6 +243,8 @@ kvs_status pool_new(const slot_host *host, const http_endpoint *endpoint, size_t
         TRY(thread_start(&s->thread, "llama-slot", seat_run, s));
     for (; p->readers_started < POOL_READERS; p->readers_started++)
         TRY(thread_start(&p->readers[p->readers_started], "llama-prompt", reader_run, p));
+    TRY(thread_start(&p->timekeeper, "llama-overdue", overdue_run, p));
+    p->keeps_time = true;
     *out = TAKE(p);
     return KVS_OK;
 }
@@ -249,6 +253,7 @@ static void end_threads(pool *p) {
     LOCKED(&p->mutex);
     p->ending = true;
     pthread_cond_broadcast(&p->unread);
+    pthread_cond_signal(&p->ended);
     for (size_t i = 0; i < p->seat_count; i++)
         pthread_cond_signal(&p->seats[i].wake);
 }
@@ -257,6 +262,8 @@ void pool_free(pool *p) {
     if (!p)
         return;
     end_threads(p);
+    if (p->keeps_time)
+        pthread_join(p->timekeeper, NULL);
     for (size_t i = 0; i < p->readers_started; i++)
         pthread_join(p->readers[i], NULL);
     for (size_t i = 0; i < p->seats_started; i++)

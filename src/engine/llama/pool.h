@@ -6,10 +6,15 @@
 
 typedef struct pool pool;
 
+typedef struct {
+    size_t waiting;   /* requests beyond those that have a slot */
+    uint64_t wait_ms; /* for each of them */
+} pool_limits;
+
 /* The pool starts closed. `host` and `endpoint` must outlive it; `host` may change only from
  * pool_reset to pool_open. */
 KVS_MUST_USE kvs_status pool_new(const slot_host *host, const http_endpoint *endpoint, size_t slots,
-                                 size_t queue, pool **out);
+                                 pool_limits limits, pool **out);
 /* It must be closed and idle. */
 void pool_free(pool *p);
 

@@ -1,4 +1,4 @@
-/* What pool.c (the queue) shares with hold.c, reader.c and seat.c. One mutex guards it all. */
+/* What pool.c (the queue) shares with hold.c, overdue.c, reader.c and seat.c. One mutex guards it all. */
 #pragma once
 
 #include "base/thread.h"
@@ -16,6 +16,7 @@ typedef struct {
     request_phase phase;
     atomic_bool refused; /* while READING, which borrows the ticket's body; its reader answers */
     uint64_t turn;       /* of the pool, when it arrived; from SETTLING on, when it was released */
+    uint64_t due_ms; /* when it has been queued for too long */
     struct seat *seat;
     visit visit;
 } request;
@@ -44,10 +45,12 @@ typedef enum { HOLD_NONE, HOLD_TENANTS, HOLD_ALL } pool_holding;
 struct pool {
     const slot_host *host;
     const http_endpoint *endpoint;
-    size_t queue_bound, seat_count, seats_started, readers_started;
-    pthread_t readers[POOL_READERS];
+    pool_limits limits;
+    size_t seat_count, seats_started, readers_started;
+    pthread_t readers[POOL_READERS], timekeeper;
+    bool keeps_time;
     pthread_mutex_t mutex;
-    pthread_cond_t unread, seat_freed;
+    pthread_cond_t unread, seat_freed, ended;
     bool open, ending;
     pool_holding hold; /* who is kept waiting */
     bool has_scrubbed; /* in this process of the engine */
@@ -79,6 +82,7 @@ void pool_dispatch(pool *p);
 ticket *pool_refuse(request *r, kvs_status status);
 void pool_free_request(request *r);
 
+void *overdue_run(void *pool_to_watch);
 void *reader_run(void *pool_to_serve);
 void *seat_run(void *context);
 /* These need the mutex held. */
