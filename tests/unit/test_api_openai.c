@@ -86,12 +86,26 @@ static void test_tensorrt_gets_only_fields_that_it_declares(void **state) {
     assert_slice(buf_slice(&d.c.dropped), "repeat_penalty, parallel_tool_calls, function.strict");
 }
 
+static void test_a_limit_past_32_bits_does_not_wrap_on_llama_server(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {CHAT, "{" HI ",'max_tokens':4294967297}"},
+        {"/v1/completions", "{'prompt':'hi','max_completion_tokens':1e30}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(dialogue) d = {cases[i][0], {.engine = ENGINE_LLAMA_SERVER}};
+        assert_ok(dialogue_ask(&d, cases[i][1]));
+        assert_has(&d.sent, "'max_tokens':2147483647,");
+    }
+}
+
 static void test_refusals_name_the_field(void **state) {
     (void)state;
     static const char *const cases[][3] = {
         {CHAT, "{'messages':[]}", "messages"},
         {CHAT, "{" HI ",'n':2}", "n"},
         {CHAT, "{" HI ",'max_tokens':'1'}", "max_tokens"},
+        {CHAT, "{" HI ",'max_completion_tokens':-4294967295}", "max_completion_tokens"},
         {CHAT, "{" HI ",'top_logprobs':50000}", "top_logprobs"},
         {CHAT, "{" HI ",'logit_bias':{'1':{}}}", "logit_bias"},
         {CHAT, "{" HI ",'tools':[{'type':'custom'}]}", "tools"},
@@ -222,6 +236,7 @@ int main(void) {
         cmocka_unit_test(test_nested_doors_are_shut),
         cmocka_unit_test(test_allowed_fields_pass_only_at_the_top),
         cmocka_unit_test(test_tensorrt_gets_only_fields_that_it_declares),
+        cmocka_unit_test(test_a_limit_past_32_bits_does_not_wrap_on_llama_server),
         cmocka_unit_test(test_refusals_name_the_field),
         cmocka_unit_test(test_echo_goes_to_engines_that_honour_it),
         cmocka_unit_test(test_a_reply_has_nothing_of_the_engines),

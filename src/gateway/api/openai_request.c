@@ -241,11 +241,27 @@ static bool is_gathered(const conversion *c, const jnode *body) {
            !jnode_is_true(logprobs) && !jnode_has_kind(logprobs, J_NUMBER);
 }
 
+/* llama-server keeps only the low 32 bits, so 2^32 + 1 would mean one token. No context is as long
+ * as INT32_MAX, which therefore does what a larger limit asks. */
+static kvs_status write_limit(conversion *c, const jnode *body, buf *out) {
+    bool newer = jnode_is_set(jnode_get(body, "max_completion_tokens"));
+    const char *name = newer ? "max_completion_tokens" : "max_tokens";
+    const jnode *limit = jnode_get(body, name);
+    double tokens = 0;
+    if (c->model->engine == ENGINE_LLAMA_SERVER && jnode_is_set(limit) &&
+        (!jnode_double(limit, &tokens) || tokens < INT32_MIN))
+        return SHAPE_REFUSE(c, name, "is out of range");
+    if (tokens > INT32_MAX)
+        jwrite_u64(out, "max_tokens", INT32_MAX);
+    else
+        shape_copy(body, name, "max_tokens", out);
+    return KVS_OK;
+}
+
 static kvs_status rebuild(conversion *c, const field *shape, const jnode *body, buf *out) {
     buf_u8(out, '{');
     TRY(shape_request(c, shape, NULL, body, out));
-    bool newer = jnode_is_set(jnode_get(body, "max_completion_tokens"));
-    shape_copy(body, newer ? "max_completion_tokens" : "max_tokens", "max_tokens", out);
+    TRY(write_limit(c, body, out));
     /* Usage is always asked for, to be metered; with every event where that is offered, so that a
      * stream which is cut has a count too. */
     if (c->stream || is_gathered(c, body)) {
