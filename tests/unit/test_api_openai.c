@@ -99,6 +99,29 @@ static void test_a_limit_past_32_bits_does_not_wrap_on_llama_server(void **state
     }
 }
 
+#define PATTERNED(regex) "{'properties':{'pattern':{'type':'string','pattern':'" regex "'}}}"
+#define FORMAT(regex) "{" HI ",'response_format':{'json_schema':{'schema':" PATTERNED(regex) "}}}"
+
+static void test_a_pattern_that_llama_server_would_fail_on_is_refused(void **state) {
+    (void)state;
+    static const struct {
+        const char *body;
+        engine_kind engine;
+        kvs_status status;
+    } cases[] = {
+        {FORMAT("^\\\\d+$"), ENGINE_LLAMA_SERVER, KVS_INVALID},
+        {FORMAT("^(?!\\\\.)[a-z\\\\.]+$"), ENGINE_LLAMA_SERVER, KVS_INVALID},
+        {FORMAT("^(?!\\\\.)[a-z.\\\\]]+\\\\.\\\\\\\\d$"), ENGINE_LLAMA_SERVER, KVS_OK},
+        {FORMAT("^\\\\d+$"), ENGINE_VLLM, KVS_OK},
+        {"{" HI ",'tools':[{'function':{'parameters':" PATTERNED("^\\\\d+$") "}}]}",
+         ENGINE_LLAMA_SERVER, KVS_OK},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(dialogue) d = {CHAT, {.engine = cases[i].engine}};
+        assert_int_equal(dialogue_ask(&d, cases[i].body), cases[i].status);
+    }
+}
+
 static void test_refusals_name_the_field(void **state) {
     (void)state;
     static const char *const cases[][3] = {
@@ -237,6 +260,7 @@ int main(void) {
         cmocka_unit_test(test_allowed_fields_pass_only_at_the_top),
         cmocka_unit_test(test_tensorrt_gets_only_fields_that_it_declares),
         cmocka_unit_test(test_a_limit_past_32_bits_does_not_wrap_on_llama_server),
+        cmocka_unit_test(test_a_pattern_that_llama_server_would_fail_on_is_refused),
         cmocka_unit_test(test_refusals_name_the_field),
         cmocka_unit_test(test_echo_goes_to_engines_that_honour_it),
         cmocka_unit_test(test_a_reply_has_nothing_of_the_engines),

@@ -43,7 +43,37 @@ kvs_status schema_write_as(conversion *c, const char *key, const jnode *schema, 
     return KVS_OK;
 }
 
+/* llama-server copies any other escape into a grammar that it then cannot parse. */
+static bool has_unknown_escape(slice pattern) {
+    bool in_class = false;
+    for (size_t i = 0; i < pattern.len; i++) {
+        if (pattern.ptr[i] != '\\') {
+            in_class = pattern.ptr[i] == '[' || (in_class && pattern.ptr[i] != ']');
+            continue;
+        }
+        slice escaped = slice_first(slice_after(pattern, ++i), 1);
+        if (!slice_contains(SLICE("tnrxuU\\\"[]"), escaped) &&
+            (in_class || !slice_contains(SLICE("^$.()|{}*+?"), escaped)))
+            return true;
+    }
+    return false;
+}
+
+/* It would answer in free text, and then fail on finding that to be no JSON. A tool's call is not
+ * held to its schema in that way, and agents' tools have such patterns, so those pass. */
+static kvs_status check_patterns(conversion *c, const jnode *schema) {
+    SCOPED(buf) scratch = {0};
+    for (const jnode *node = schema; node < schema + schema->size; node++)
+        if (has_unknown_escape(jnode_string(jnode_get(node, "pattern"), &scratch)))
+            return SHAPE_REFUSE(c, "schema",
+                                "has a `pattern` with an escape that this model's engine cannot "
+                                "enforce; write [0-9] for \\d and so on, and [.-] for [\\.\\-]");
+    return buf_status(&scratch);
+}
+
 kvs_status schema_write(conversion *c, const jnode *schema, buf *out) {
+    if (c->model->engine == ENGINE_LLAMA_SERVER)
+        TRY(check_patterns(c, schema));
     return schema_write_as(c, "schema", schema, out);
 }
 
