@@ -9,7 +9,7 @@ typedef struct {
     size_t size;
     int fd;           /* for the client. Its size is sealed, so touching `shared` cannot fault */
     uint8_t *shared;  /* the client may change it at any moment */
-    uint8_t *private; /* as large. Blocks are opened here, so that only authentic ones are shared */
+    uint8_t *private; /* as large; see store_batch.quarantine */
 } shuttle;
 
 KVS_MUST_USE kvs_status shuttle_open(shuttle *s, size_t size);

@@ -1,7 +1,5 @@
 #include "offload/transfer.h"
 
-#include <sys/param.h>
-
 #include "base/clock.h"
 
 /* What each name is bound to, beside its key and its generation. */
@@ -59,41 +57,17 @@ static void look_in(transfer *t, const loan_terms *terms, pin *p) {
         t->sizes[t->indices[i]] = (uint32_t)batch.items[i].size;
 }
 
-typedef struct {
-    store_batch batch;
-    const pin *owner;
-    uint8_t *places[KVSEAL_MAX_BATCH]; /* of each item, in shared memory */
-    bool shared[KVSEAL_MAX_BATCH];
-} delivery;
-
-static void share(store_batch *batch, size_t index) {
-    delivery *d = CONTAINER_OF(batch, delivery, batch);
-    span opened = batch->items[index].data;
-    d->shared[index] = opened.len && pin_alive(d->owner);
-    if (d->shared[index])
-        memcpy(d->places[index], opened.ptr, opened.len);
-}
-
-/* Every block is opened in the same private room, which thus stays in the processor's cache and
- * needs one wipe. A block that fails is never copied. */
 static void get_from(transfer *t, const loan_terms *terms, pin *p) {
-    delivery d = {gather(t, terms, p, t->shuttle->shared, SIZE_MAX), terms->pin};
-    d.batch.ciphered = share;
-    size_t used = 0;
-    for (size_t i = 0; i < d.batch.count; i++) {
-        d.places[i] = t->items[i].data.ptr;
-        t->items[i].data.ptr = t->shuttle->private;
-        used = MAX(used, t->items[i].data.len);
-    }
-    store_get(t->store, &d.batch);
-    if (used)
-        explicit_bzero(t->shuttle->private, used);
+    store_batch batch = gather(t, terms, p, t->shuttle->shared, SIZE_MAX);
+    batch.quarantine = t->shuttle->private;
+    store_get(t->store, &batch);
     bool alive = pin_alive(terms->pin);
-    for (size_t i = 0; i < d.batch.count; i++) {
-        if (d.shared[i] && t->items[i].done && alive)
-            t->sizes[t->indices[i]] = (uint32_t)t->items[i].data.len;
-        else if (d.shared[i]) /* an erasure came in between */
-            explicit_bzero(d.places[i], t->items[i].data.len);
+    for (size_t i = 0; i < batch.count; i++) {
+        span data = t->items[i].data;
+        if (t->items[i].done && alive)
+            t->sizes[t->indices[i]] = (uint32_t)data.len;
+        else if (t->items[i].done) /* an erasure came in between */
+            explicit_bzero(data.ptr, data.len);
     }
 }
 
@@ -139,7 +113,7 @@ static void wipe_if_last(store_batch *batch, size_t index) {
  * that changes the bytes meanwhile only garbles its own block. */
 void transfer_put(transfer *t, const loan_terms *terms) {
     collection c = {gather(t, terms, terms->pin, t->shuttle->shared, SIZE_MAX), t};
-    c.batch.ciphered = wipe_if_last;
+    c.batch.sealed = wipe_if_last;
     store_put(t->store, &c.batch);
     for (size_t i = 0; i < c.batch.count; i++)
         if (t->items[i].done)

@@ -193,8 +193,6 @@ void pinned_get(pinned *all, store_batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
         kvs_status status = get_one(all, batch->pin, &batch->items[i]);
         batch->items[i].done = status == KVS_OK;
-        if (status == KVS_OK && batch->ciphered)
-            batch->ciphered(batch, i);
         if (batch->tally) {
             batch->tally->from_memory += status == KVS_OK;
             batch->tally->damaged += status == KVS_TAMPERED;

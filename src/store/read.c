@@ -1,4 +1,6 @@
 /* Lookups and gets: each tier in turn is asked for what is still missing. */
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "store/block.h"
 #include "store/pull.h"
@@ -82,12 +84,18 @@ static uint32_t *source_count(store_tally *tally, tier_kind type) {
     return counts[type];
 }
 
-static kvs_status deliver(store *s, size_t at, store_batch *batch, tier_item *found) {
+/* The memory tier holds only what this process sealed or has authenticated, so its blocks need no
+ * quarantine. Their tags are checked all the same. *soiled is how much of it has been used. */
+static kvs_status deliver(store *s, size_t at, store_batch *batch, tier_item *found, size_t *soiled) {
     store_item *item = &batch->items[found->slot];
-    TRY(unseal(batch->pin, found, item->data));
+    if (batch->quarantine && s->levels[at].lane.type != TIER_MEMORY) {
+        *soiled = MAX(*soiled, found->value ? item->data.len : 0);
+        TRY(unseal(batch->pin, found, (span){batch->quarantine, item->data.len}));
+        memcpy(item->data.ptr, batch->quarantine, item->data.len);
+    } else {
+        TRY(unseal(batch->pin, found, item->data));
+    }
     item->done = true;
-    if (batch->ciphered)
-        batch->ciphered(batch, found->slot);
     s->levels[at].lane.counters[LANE_HITS]++;
     found->org = *pin_org(batch->pin);
     for (size_t above = 0; above < at; above++)
@@ -97,12 +105,13 @@ static kvs_status deliver(store *s, size_t at, store_batch *batch, tier_item *fo
 
 static void get_from(store *s, size_t at, store_batch *batch, store_tally *tally) {
     lane *l = &s->levels[at].lane;
+    size_t soiled = 0;
     SCOPED(pull) p = pull_start(l, LANE_GET, batch);
     for (stack_chunk got; pull_next(&p, &got); stack_chunk_release(&got)) {
         tier_item damaged[TIER_BATCH];
         size_t count = 0;
         for (size_t i = 0; i < got.count && pull_is_wanted(batch); i++) {
-            kvs_status status = deliver(s, at, batch, &got.items[i]);
+            kvs_status status = deliver(s, at, batch, &got.items[i], &soiled);
             *source_count(tally, l->type) += status == KVS_OK;
             if (status == KVS_TAMPERED) {
                 l->host.damaged(&l->host, status_message());
@@ -114,6 +123,8 @@ static void get_from(store *s, size_t at, store_batch *batch, store_tally *tally
         lane_finish(lane_start(l, LANE_REMOVE, (tier_batch){damaged, count, UINT64_MAX}),
                     batch->deadline_ms, damaged);
     }
+    if (soiled)
+        explicit_bzero(batch->quarantine, soiled);
 }
 
 void read_blocks(store *s, store_batch *batch) {

@@ -58,9 +58,12 @@ typedef struct store_batch {
     /* lookup, get: how long the engine would take to compute all the items, or 0 if that is not
      * known. A remote tier that falls behind that pace is given up. */
     uint64_t recompute_ms;
-    /* May be NULL. get: called as each item is done and before the next is opened, so the items can
-     * share their room. put: may be called once an item's data has been read for the last time. */
-    void (*ciphered)(struct store_batch *, size_t index);
+    /* get: may be NULL, or else has room for the largest item. For a caller whose `data` others can
+     * see: a block from outside this process is then opened here, and copied once it is authentic.
+     * It is wiped afterwards. */
+    uint8_t *quarantine;
+    /* put: may be NULL. May be called once an item's data has been read for the last time. */
+    void (*sealed)(struct store_batch *, size_t index);
 } store_batch;
 
 void store_lookup(store *s, store_batch *batch);

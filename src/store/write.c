@@ -51,8 +51,8 @@ static kvs_status seal(const saving *run, size_t slot, stack_chunk *chunk) {
                                    slice_make(item->data.ptr, item->data.len), &sealed.value);
     explicit_bzero(&key, sizeof key);
     TRY(status);
-    if (run->batch->ciphered)
-        run->batch->ciphered(run->batch, slot);
+    if (run->batch->sealed)
+        run->batch->sealed(run->batch, slot);
     chunk->items[chunk->count++] = sealed;
     chunk->bytes += item->data.len;
     return KVS_OK;
