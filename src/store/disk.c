@@ -140,7 +140,8 @@ static kvs_status evict_oldest(shelf *s, const search *how) {
 }
 
 /* KVS_BUSY if the rest of the tier is reserved for others. */
-static kvs_status make_room(disk_tier *d, uint64_t capacity, const opaque_id *writer, uint64_t cost) {
+static kvs_status make_room(disk_tier *d, uint64_t capacity, const opaque_id *writer,
+                            uint64_t cost) {
     shelf *s = &d->shelf;
     for (search how = {writer, capacity, d->bytes_put}; s->used + cost > capacity; how.pass++) {
         if (how.pass == GIVE_UP)

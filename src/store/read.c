@@ -86,7 +86,8 @@ static uint32_t *source_count(store_tally *tally, tier_kind type) {
 
 /* The memory tier holds only what this process sealed or has authenticated, so its blocks need no
  * quarantine. Their tags are checked all the same. *soiled is how much of it has been used. */
-static kvs_status deliver(store *s, size_t at, store_batch *batch, tier_item *found, size_t *soiled) {
+static kvs_status deliver(store *s, size_t at, store_batch *batch, tier_item *found,
+                          size_t *soiled) {
     store_item *item = &batch->items[found->slot];
     if (batch->quarantine && s->levels[at].lane.type != TIER_MEMORY) {
         *soiled = MAX(*soiled, found->value ? item->data.len : 0);

@@ -19,7 +19,8 @@ enum { STORE_MAX_BLOCK = 1 << 30, STORE_MAX_TIERS = 8 };
 KVS_MUST_USE kvs_status store_open(const tier_settings *tiers, size_t count,
                                    const secret_key *label_key, audit_log *log, store **out);
 
-/* Gives pending writes 10 seconds, and closes the tiers. One that is stuck is left behind. No call may follow or overlap it. */
+/* Gives pending writes 10 seconds, and closes the tiers. One that is stuck is left behind. No call
+ * may follow or overlap it. */
 void store_free(store *s);
 DEFINE_OWNED(store, store_free)
 
@@ -43,13 +44,14 @@ typedef struct {
 } store_tally;
 
 /* A batch with a public pin goes to pinned.h in place of the tiers.
- * Items are in chain order, head first, which makes eviction take a chain's tail before its head. */
+ * Items are in chain order, head first, which makes eviction take a chain's tail before its head.
+ */
 typedef struct store_batch {
     pin *pin;
     store_item *items;
     size_t count;
-    uint64_t deadline_ms;                   /* by clock_ms; what is not done by then is skipped */
-    store_tally *tally;                     /* added to; may be NULL */
+    uint64_t deadline_ms; /* by clock_ms; what is not done by then is skipped */
+    store_tally *tally;   /* added to; may be NULL */
     /* lookup: most names are guesses, or are about to be saved. Their absence counts as no miss,
      * and a bucket is not asked for what this node has not seen in it. */
     bool probing;

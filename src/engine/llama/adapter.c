@@ -131,7 +131,8 @@ static void acquire(void *state, ticket *t) {
         pool_acquire(s->pool, t);
         return;
     }
-    outcome_save(&t->result, FAIL(KVS_INVALID, "llama-server cannot isolate %s", engine_route_path(t->route)));
+    outcome_save(&t->result,
+                 FAIL(KVS_INVALID, "llama-server cannot isolate %s", engine_route_path(t->route)));
     t->answered(t);
 }
 

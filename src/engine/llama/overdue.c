@@ -19,7 +19,8 @@ static bool is_overdue(fair_entry *entry, void *context) {
     return r->due_ms <= round->now_ms;
 }
 
-/* False when the pool ends. All may wait equally long, so no newcomer is due before a sleep ends. */
+/* False when the pool ends. All may wait equally long, so no newcomer is due before a sleep ends.
+ */
 static bool refuse_next(pool *p, ticket **refused) {
     LOCKED(&p->mutex);
     while (!p->ending) {

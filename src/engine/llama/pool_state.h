@@ -1,4 +1,5 @@
-/* What pool.c (the queue) shares with hold.c, overdue.c, reader.c and seat.c. One mutex guards it all. */
+/* What pool.c (the queue) shares with hold.c, overdue.c, reader.c and seat.c. One mutex guards it
+ * all. */
 #pragma once
 
 #include "base/thread.h"
@@ -16,7 +17,7 @@ typedef struct {
     request_phase phase;
     atomic_bool refused; /* while READING, which borrows the ticket's body; its reader answers */
     uint64_t turn;       /* of the pool, when it arrived; from SETTLING on, when it was released */
-    uint64_t due_ms; /* when it has been queued for too long */
+    uint64_t due_ms;     /* when it has been queued for too long */
     struct seat *seat;
     visit visit;
 } request;

@@ -1,4 +1,5 @@
-/* Gives each ticket of a salted model its replica and its salt. Any thread may call; none blocks. */
+/* Gives each ticket of a salted model its replica and its salt. Any thread may call; none blocks.
+ */
 #pragma once
 
 #include "engine/salted/crew.h"
