@@ -3,13 +3,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/diag.h"
 #include "base/thread.h"
 #include "db/change_rows.h"
 
 struct policies {
     db *db;
-    pthread_mutex_t changing; /* taken before any lock of the keyring */
+    pthread_mutex_t changing; /* taken before any lock of the keyring, and not held for a sweep */
     pthread_mutex_t swapping; /* held to retain or replace `current` */
     policy_snapshot *_Atomic current;
 };
@@ -41,13 +40,13 @@ const policy_snapshot *policies_follow(policies *p, policy_snapshot **held) {
 
 /* The keyring decides each request's reuse scope under its own lock, so no request that raced with
  * this can make a generation of the old policy after the keyring has swept. */
-static kvs_status publish(policies *p, keyring *k, policy_snapshot *next) {
+static void publish(policies *p, keyring *k, policy_snapshot *next) {
     OWNED(policy_snapshot) before = p->current; /* the keyring reads it until it has the next */
     {
         LOCKED(&p->swapping);
         p->current = next;
     }
-    return keyring_configure(k, &policy_settings(next)->cache, policy_keyring_rules(next));
+    keyring_set_policy(k, &policy_settings(next)->cache, policy_keyring_rules(next));
 }
 
 static kvs_status check_models(const settings *s, const rule_value *listed) {
@@ -125,8 +124,7 @@ static kvs_status amend(db *d, void *context) {
     return check_room(a, (slice){0}, POLICIES_MAX_SCOPES);
 }
 
-kvs_status policies_change(policies *p, keyring *k, const policy_change *change,
-                           outcome *destroyed) {
+static kvs_status store_change(policies *p, keyring *k, const policy_change *change) {
     LOCKED(&p->changing);
     amendment a = {change, p->current};
     for (rule_id id = 0; id < RULE_COUNT; id++)
@@ -134,24 +132,35 @@ kvs_status policies_change(policies *p, keyring *k, const policy_change *change,
             TRY_IN(check_value(a.now, change, id), "%s", rule_name(id));
     kvs_status status = db_write(p->db, amend, &a);
     if (status == KVS_OK)
-        outcome_save(destroyed, publish(p, k, a.next));
+        publish(p, k, a.next);
     else
         policy_release(a.next);
     return status;
 }
 
-kvs_status policies_configure(policies *p, keyring *k, const settings *s) {
+kvs_status policies_change(policies *p, keyring *k, const policy_change *change,
+                           outcome *destroyed) {
+    TRY(store_change(p, k, change));
+    outcome_save(destroyed, keyring_sweep_policy(k));
+    return KVS_OK;
+}
+
+/* With NULL, under the settings in force. */
+static kvs_status load(policies *p, keyring *k, const settings *s) {
     LOCKED(&p->changing);
     policy_snapshot *next;
-    TRY(policy_load(p->db, s, &next));
-    return publish(p, k, next);
+    TRY(policy_load(p->db, s ? s : policy_settings(p->current), &next));
+    publish(p, k, next);
+    return KVS_OK;
+}
+
+kvs_status policies_configure(policies *p, keyring *k, const settings *s) {
+    TRY(load(p, k, s));
+    return keyring_sweep_policy(k);
 }
 
 kvs_status policies_reload(policies *p, keyring *k) {
-    LOCKED(&p->changing);
-    policy_snapshot *next;
-    TRY(policy_load(p->db, policy_settings(p->current), &next));
-    if (publish(p, k, next) != KVS_OK)
-        diag(DIAG_WARNING, "a former policy's keys are not yet gone: %s", status_message());
+    TRY(load(p, k, NULL));
+    keyring_sweep_policy_later(k);
     return KVS_OK;
 }

@@ -33,6 +33,6 @@ KVS_MUST_USE kvs_status policies_change(policies *p, keyring *k, const policy_ch
 /* Takes the defaults of new settings, and destroys the generations that they affect. */
 KVS_MUST_USE kvs_status policies_configure(policies *p, keyring *k, const settings *s);
 
-/* Puts in force what another node has stored. The keyring keeps trying to destroy what it affects.
- */
+/* Puts in force what another node has stored. A lease depends on it, so it waits for no sweep: the
+ * keyring's thread destroys what it affects. */
 KVS_MUST_USE kvs_status policies_reload(policies *p, keyring *k);

@@ -32,18 +32,21 @@ static kvs_status commit_stored(page_store *store, const page_batch *batch) {
     return db_write(CONTAINER_OF(store, keyring, store)->options.db, put_batch, (void *)batch);
 }
 
-writer_lock keyring_lock_here(keyring *k) {
+writer_lock keyring_lock_writer(keyring *k) {
     LOCKED(&k->turnstile);
-    pthread_mutex_lock(&k->writer);
-    return (writer_lock){k};
+    if (k->member)
+        member_lock(k->member);
+    else
+        pthread_mutex_lock(&k->writer);
+    return (writer_lock){k, k->member != NULL};
 }
 
-writer_lock keyring_lock_writer(keyring *k) {
+/* In a fleet, whoever holds the turnstile may be waiting for another node. */
+writer_lock keyring_lock_here(keyring *k) {
     if (!k->member)
-        return keyring_lock_here(k);
-    LOCKED(&k->turnstile);
-    member_lock(k->member);
-    return (writer_lock){k, true};
+        return keyring_lock_writer(k);
+    pthread_mutex_lock(&k->writer);
+    return (writer_lock){k};
 }
 
 void writer_lock_cleanup(writer_lock *lock) {

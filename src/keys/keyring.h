@@ -81,9 +81,19 @@ bool keyring_user_name(keyring *k, const scope_path *path, const opaque_id *user
  * when the tree is lost. The caller wipes it. */
 void keyring_store_key(keyring *k, secret_key *out);
 
-/* Takes new settings and rules, whatever the result, and durably destroys the generations of each
- * project whose reuse scope changes. That includes the org's, if the project has used it. Blocks.
- * After a failure the keyring keeps trying. */
+/* Puts new settings and rules in force. It may wait for one commit of this node, but never for a
+ * sweep or another node. One of the next two must follow. */
+void keyring_set_policy(keyring *k, const cache_settings *cache, const keyring_rules *rules);
+
+/* Durably destroys the generations of each project whose reuse scope has changed. That includes the
+ * org's, if the project has used it. In a large tree it blocks for longer than a lease lasts, so
+ * hold no lock that the fleet's thread needs. After a failure the keyring keeps trying. */
+KVS_MUST_USE kvs_status keyring_sweep_policy(keyring *k);
+
+/* Leaves the same to the keyring's thread. Never blocks. */
+void keyring_sweep_policy_later(keyring *k);
+
+/* keyring_set_policy and keyring_sweep_policy, for a caller that holds no lock. */
 KVS_MUST_USE kvs_status keyring_configure(keyring *k, const cache_settings *cache,
                                           const keyring_rules *rules);
 

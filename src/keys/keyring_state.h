@@ -43,7 +43,7 @@ struct keyring {
     bool unloaded;   /* it is lost only for want of that root; changes under both locks */
     bool has_orphans, stopping;
     unsigned quotas_alerted; /* a bit for each level, since the settings last changed */
-    bool policy_unswept;     /* a sweep for the rules in force has failed */
+    bool policy_unswept;     /* a sweep for the rules in force is owed */
 };
 
 typedef struct {

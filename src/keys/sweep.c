@@ -151,28 +151,33 @@ kvs_status sweep_run(keyring *k, sweep_goal goal) {
     return outcome_restore(&result);
 }
 
-/* Returns what it was. */
-static bool set_unswept(keyring *k, bool unswept) {
+static bool take_unswept(keyring *k) {
     LOCKED(&k->mutex);
     bool before = k->policy_unswept;
-    k->policy_unswept = unswept;
+    k->policy_unswept = false;
     return before;
 }
 
-static kvs_status sweep_policy(keyring *k) {
+kvs_status keyring_sweep_policy(keyring *k) {
     kvs_status status = sweep_run(k, SWEEP_POLICY);
     if (status != KVS_OK)
-        set_unswept(k, true);
+        keyring_sweep_policy_later(k);
     return status;
 }
 
+void keyring_sweep_policy_later(keyring *k) {
+    LOCKED(&k->mutex);
+    k->policy_unswept = true;
+    pthread_cond_signal(&k->wake);
+}
+
 kvs_status keyring_sweep(keyring *k) {
-    if (set_unswept(k, false))
-        TRY(sweep_policy(k));
+    if (take_unswept(k))
+        TRY(keyring_sweep_policy(k));
     return sweep_run(k, SWEEP_EXPIRED);
 }
 
-static void set_policy(keyring *k, const cache_settings *cache, const keyring_rules *rules) {
+void keyring_set_policy(keyring *k, const cache_settings *cache, const keyring_rules *rules) {
     SCOPED(writer_lock) held = keyring_lock_here(k);
     LOCKED(&k->mutex);
     k->options.cache = *cache;
@@ -182,6 +187,6 @@ static void set_policy(keyring *k, const cache_settings *cache, const keyring_ru
 }
 
 kvs_status keyring_configure(keyring *k, const cache_settings *cache, const keyring_rules *rules) {
-    set_policy(k, cache, rules);
-    return sweep_policy(k);
+    keyring_set_policy(k, cache, rules);
+    return keyring_sweep_policy(k);
 }

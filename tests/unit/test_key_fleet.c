@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "db/tree_rows.h"
+#include "identity/policies.h"
 #include "keys/destroy.h"
 #include "keys/public.h"
 #include "keys/root_outage.h"
@@ -182,6 +183,55 @@ static void use_on_any_node_counts_against_retention(void **state) {
     tree_follow(b);
     assert_true(tree_is_warm(b, ANN, ann));
     assert_false(tree_is_warm(b, BOB, bob));
+}
+
+static struct {
+    policies *policies;
+    keyring *keyring;
+    kvs_status reloaded;
+    latch done;
+} ruling;
+
+static kvs_status share_in_project(tree_node *n, const char *project) {
+    scope_path path = keys_rig_path(project);
+    policy_change change = {path.names[SCOPE_ORG], path.names[SCOPE_PROJECT], AUTHOR_OPERATOR,
+                            .named[RULE_REUSE] = true, .values[RULE_REUSE] = SLICE("project")};
+    outcome destroyed;
+    TRY(policies_change(ruling.policies, n->keys.keyring, &change, &destroyed));
+    return outcome_restore(&destroyed);
+}
+
+static void *reload_policy(void *unused) {
+    ruling.reloaded = policies_reload(ruling.policies, ruling.keyring);
+    latch_open(&ruling.done);
+    return unused;
+}
+
+/* The thread that renews the lease reloads the policy, also on the node that changed it. */
+static void a_sweep_does_not_hold_up_following_a_change_of_policy(void **state) {
+    SCOPED(held_settings) s = NULL;
+    assert_ok(settings_parse("kvseal.yaml", *state, SLICE("state: state"), &s));
+    OWNED(policies) of_a = NULL;
+    OWNED(policies) of_b = NULL;
+    TWO_NODES(false, SCOPE_USER);
+    assert_ok(policies_open(a->keys.db, s, &of_a));
+    assert_ok(policies_open(b->keys.db, s, &of_b));
+    OWNED(pin) former = tree_pin(b, ANN);
+    assert_ok(settle(a, NULL));
+    ruling = (__typeof__(ruling)){of_a, a->keys.keyring, .done = LATCH_INIT};
+    tree_run sweeping = {a, share_in_project, "acme/app", .steps = 1};
+    assert_true(tree_run_start(&sweeping));
+
+    pthread_t follower;
+    assert_ok(thread_start(&follower, "follower", reload_policy, NULL));
+    bool followed = latch_wait_for(&ruling.done, PATIENT_MS);
+    assert_ok(policies_reload(of_b, b->keys.keyring));
+    for (uint64_t until_ms = clock_ms() + PATIENT_MS; pin_alive(former);)
+        assert_false(latch_wait_for(&LATCH_INIT, 1) || clock_ms() > until_ms);
+    assert_ok(tree_run_finish(&sweeping));
+    pthread_join(follower, NULL);
+    assert_true(followed);
+    assert_ok(ruling.reloaded);
 }
 
 static void keys_are_used_only_under_a_lease(void **state) {
@@ -367,6 +417,7 @@ int main(void) {
         IN_FOLDER(following_reads_only_what_changed),
         IN_FOLDER(quotas_hold_across_nodes),
         IN_FOLDER(use_on_any_node_counts_against_retention),
+        IN_FOLDER(a_sweep_does_not_hold_up_following_a_change_of_policy),
         IN_FOLDER(keys_are_used_only_under_a_lease),
         IN_FOLDER(outages_mend_by_themselves),
         IN_FOLDER(a_database_that_went_back_is_refused_until_a_reset),
