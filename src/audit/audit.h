@@ -5,7 +5,7 @@
 
 typedef struct audit_log audit_log;
 
-enum { AUDIT_RECORD_MAX = 64 << 10, AUDIT_QUEUE_MAX = 8 << 20, AUDIT_RECENT_ALERTS = 32 };
+enum { AUDIT_RECORD_MAX = 256 << 10, AUDIT_QUEUE_MAX = 8 << 20, AUDIT_RECENT_ALERTS = 32 };
 
 /* Opens the log in `state_folder`, making it and the signing keys on first use. The caller holds
  * the state's lock. A torn tail is dropped. KVS_TAMPERED, with nothing changed, if what the last

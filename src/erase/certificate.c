@@ -1,5 +1,7 @@
 #include "erase/certificate.h"
 
+#include <stdio.h>
+
 #include "audit/receipt.h"
 #include "json/tree.h"
 #include "json/write.h"
@@ -7,7 +9,7 @@
 #define CERTIFICATE_TYPE "kvseal-erasure+jwt"
 #define RECORD_KIND "erasure"
 
-enum { CERTIFICATE_VERSION = 1 };
+enum { CERTIFICATE_VERSION = 1, ROOM_AFTER_PLACES = 8 << 10 };
 
 /* With the method of each, and its category in NIST SP 800-88. Cryptographic erase counts as a
  * purge only if the old root was purged too, which kvseal cannot observe and so never claims. */
@@ -54,19 +56,37 @@ kvs_status certificate_read_place(const json_t *item, certificate_place *out) {
     return out->name && out->detail ? KVS_OK : FAIL(KVS_INVALID, "a place has no name or detail");
 }
 
+static void write_place(const certificate_place *place, buf *out) {
+    jwrite_open(out, NULL, '{');
+    jwrite_text(out, "name", place->name);
+    jwrite_text(out, "status", statuses[place->status].name);
+    jwrite_text(out, "method", statuses[place->status].method);
+    jwrite_text(out, "category", statuses[place->status].category);
+    if (place->detail)
+        jwrite_text(out, "detail", place->detail);
+    if (place->node_count)
+        write_list(out, "nodes", &place->nodes);
+    buf_u8(out, '}');
+}
+
+/* An erasure whose record the log refused could never be finished. */
 void certificate_write_places(const certificate_place *items, size_t count, buf *out) {
     jwrite_open(out, "places", '[');
-    for (const certificate_place *place = items; count--; place++) {
-        jwrite_open(out, NULL, '{');
-        jwrite_text(out, "name", place->name);
-        jwrite_text(out, "status", statuses[place->status].name);
-        jwrite_text(out, "method", statuses[place->status].method);
-        jwrite_text(out, "category", statuses[place->status].category);
-        if (place->detail)
-            jwrite_text(out, "detail", place->detail);
-        if (place->node_count)
-            write_list(out, "nodes", &place->nodes);
-        buf_u8(out, '}');
+    size_t omitted = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t before = out->len;
+        write_place(&items[i], out);
+        if (out->len > AUDIT_RECORD_MAX - ROOM_AFTER_PLACES) {
+            out->len = before;
+            omitted++;
+        }
+    }
+    if (omitted) {
+        char detail[96];
+        (void)snprintf(detail, sizeof detail,
+                       "There was no room to list %zu more, so nothing is claimed of them.",
+                       omitted);
+        write_place(&(certificate_place){"further places", PLACE_NOT_COVERED, detail}, out);
     }
     buf_u8(out, ']');
 }

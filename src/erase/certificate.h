@@ -22,7 +22,8 @@ typedef struct {
     size_t node_count;  /* 0: it names none */
 } certificate_place;
 
-/* Appends the member "places". */
+/* Appends the member "places". Those that would take `out` past what a record of the log holds are
+ * stated as one, which is not covered. */
 void certificate_write_places(const certificate_place *items, size_t count, buf *out);
 
 /* Appends how people read an item of that member: "engine smol heap (on a, b)". */

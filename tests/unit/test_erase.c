@@ -182,6 +182,34 @@ static void a_project_known_only_by_its_keys_can_be_erased(void **state) {
     assert_false(keys_rig_admits(&s.keys, key.key));
 }
 
+static void erase_with_many_models(site *s, int name_length, buf *claims) {
+    enum { MODELS = 256, LONGEST = 1024 };
+    static char names[MODELS][LONGEST];
+    static model_settings models[MODELS];
+    static const settings SETTINGS = {.models = models, .model_count = MODELS};
+    for (int i = 0; i < MODELS; i++) {
+        snprintf(names[i], LONGEST, "%0*d", name_length, i);
+        models[i].name = names[i];
+    }
+    s->context.settings = &SETTINGS;
+    keys_rig_salt(&s->keys, ALICE);
+    assert_ok(erase(s, ALICE, NULL, claims));
+}
+
+static void an_erasure_is_certified_however_many_places_there_are(void **state) {
+    SCOPED(site) s;
+    site_open(&s, *state);
+    SCOPED(buf) whole = {0};
+    erase_with_many_models(&s, 400, &whole);
+    assert_true(slice_contains(buf_slice(&whole), SLICE("0255\"")));
+    assert_false(slice_contains(buf_slice(&whole), SLICE("further places")));
+    SCOPED(buf) cut = {0};
+    erase_with_many_models(&s, 1000, &cut);
+    assert_true(slice_contains(buf_slice(&cut),
+                               SLICE("\"further places\",\"status\":\"not-covered\"")));
+    site_restart(&s);
+}
+
 static void a_root_that_cannot_be_written_gives_no_certificate(void **state) {
     SCOPED(site) s;
     site_open(&s, *state);
@@ -389,6 +417,7 @@ int main(int argc, char **argv) {
         IN_FOLDER(keys_inside_the_scope_are_revoked),
         IN_FOLDER(nothing_written_names_a_person_or_holds_a_key),
         IN_FOLDER(a_project_known_only_by_its_keys_can_be_erased),
+        IN_FOLDER(an_erasure_is_certified_however_many_places_there_are),
         IN_FOLDER(a_root_that_cannot_be_written_gives_no_certificate),
         IN_FOLDER(a_user_key_erases_itself_and_no_other_user_key),
         IN_FOLDER(a_crash_at_any_step_loses_and_revives_nothing),
