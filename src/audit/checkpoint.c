@@ -1,13 +1,21 @@
 #include "audit/checkpoint.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/encode.h"
 #include "base/text.h"
+#include "crypto/random.h"
 
 #define SIGNATURE_MARK "\xe2\x80\x94 "
 
 enum { KEY_ID = 4 };
+
+void checkpoint_new_origin(char out[CHECKPOINT_ORIGIN_MAX]) {
+    uint64_t mark;
+    random_fill(SPAN_OF(mark));
+    (void)snprintf(out, CHECKPOINT_ORIGIN_MAX, "kvseal/%016" PRIx64, mark);
+}
 
 /* Its first KEY_ID bytes identify the key in a note. */
 static digest key_id(const char *name, const sign_key *key) {

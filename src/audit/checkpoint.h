@@ -13,6 +13,9 @@ typedef struct {
     digest root;
 } checkpoint;
 
+/* A name that no log has had. */
+void checkpoint_new_origin(char out[CHECKPOINT_ORIGIN_MAX]);
+
 /* Appends the note, signed by the newest Ed25519 key of `keys`. */
 KVS_MUST_USE kvs_status checkpoint_sign(const checkpoint *head, const jwk_set *keys, buf *out);
 

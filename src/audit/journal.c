@@ -9,8 +9,6 @@
 #include "audit/reader.h"
 #include "audit/signer.h"
 #include "base/cursor.h"
-#include "base/encode.h"
-#include "crypto/random.h"
 
 static kvs_status system_write(void *context, int fd, slice bytes, uint64_t offset) {
     (void)context;
@@ -125,11 +123,7 @@ static kvs_status begin(journal *j, const char *state_folder) {
     TRY(folder_write_version(&j->folder));
     TRY(status == KVS_NOT_FOUND ? signer_create(state_folder, &j->keys) : status);
 
-    uint8_t node[8];
-    random_fill(SPAN_OF(node));
-    buf origin = BUF_ON(j->origin);
-    buf_text(&origin, "kvseal/");
-    encode_hex(&origin, SLICE_OF(node));
+    checkpoint_new_origin(j->origin);
     return write_checkpoint(j, &j->chain.tree);
 }
 

@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/encode.h"
 #include "base/scope.h"
-#include "crypto/random.h"
 #include "json/tree.h"
 
 DEFINE_OWNED(DIR, closedir)
@@ -103,12 +102,7 @@ kvs_status history_replay(const char *state_folder, uint64_t since, db_copy *cop
 }
 
 static kvs_status rename_log(const log_folder *log, const char *state_folder, checkpoint head) {
-    uint8_t node[8];
-    random_fill(SPAN_OF(node));
-    memset(head.origin, 0, sizeof head.origin);
-    buf origin = BUF_ON(head.origin);
-    buf_text(&origin, "kvseal/");
-    encode_hex(&origin, SLICE_OF(node));
+    checkpoint_new_origin(head.origin);
     SCOPED(jwk_set) keys = {0};
     TRY(signer_load(state_folder, JWK_PRIVATE, &keys));
     SCOPED(buf) note = {0};

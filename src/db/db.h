@@ -1,4 +1,4 @@
-/* The state database: sealed key pages, credentials and erasures in progress. Any thread may call;
+/* The state database, whose tables docs/formats.md describes. Any thread may call;
  * every call blocks. Each table is reached through a file of its own, on top of db/query.h. */
 #pragma once
 

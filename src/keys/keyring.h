@@ -11,8 +11,7 @@ typedef struct keyring keyring;
 
 /* Something that the log should record. */
 typedef struct {
-    const char *kind;     /* "expiry", "policy-change", "keys-reset"; as an alert, "keys-lost",
-                             "keys-unwritable" or "keys-over-quota" */
+    const char *kind;     /* of the record, such as "expiry", or of the alert, such as "keys-lost" */
     uint64_t generations; /* how many were destroyed, durably */
     const char *alert;    /* the cause and remedy, or NULL if this is no alert */
 } keyring_event;

@@ -3,10 +3,8 @@
 
 #include "keys/keyring.h"
 
-/* Embed it in what the hooks need, and give it as keyring_options.fleet. Either may be NULL. */
+/* Embed it in what `refresh` needs, which may be NULL, and give it as keyring_options.fleet. */
 typedef struct keyring_fleet {
-    /* Runs inside the transaction of each commit to the tree, so that other nodes can be told. */
-    kvs_status (*announce)(struct keyring_fleet *, db *d);
     /* Reloads the credentials. keyring_follow calls it, under no lock, after another node's
      * erasure. Until then no org, project or user is created here, as a revoked key could bring one
      * back. */

@@ -111,3 +111,7 @@ void promoted_fence(keyring *k, const slot *inside);
 
 /* Visits every leaf in batches, and collects orphans on the way. Takes the locks itself. */
 KVS_MUST_USE kvs_status sweep_run(keyring *k, sweep_goal goal);
+
+/* The keyring's thread. Stopping it also commits what is pending, if it was started. */
+KVS_MUST_USE kvs_status chores_start(keyring *k);
+void chores_stop(keyring *k);

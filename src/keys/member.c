@@ -34,8 +34,7 @@ static kvs_status put_batch(db *d, void *context) {
         TRY(page_rows_clear(d));
     for (const sealed_page *it = c->batch->pages; it < c->batch->pages + c->batch->count; it++)
         TRY(tree_rows_put_page(d, c->next.number, it->id, buf_slice(&it->sealed)));
-    keyring_fleet *hooks = c->member->hooks;
-    return hooks->announce ? hooks->announce(hooks, d) : KVS_OK;
+    return KVS_OK;
 }
 
 static kvs_status commit_pages(page_store *store, const page_batch *batch) {

@@ -195,7 +195,7 @@ static void open_database(tree_fleet *f, tree_node *n) {
 
 void tree_node_start(tree_fleet *f, tree_node *n) {
     *n = (tree_node){{f->folder, f->cache},
-                     {NULL, count_refresh, PATIENCE_MS, read_lease_clock},
+                     {count_refresh, PATIENCE_MS, read_lease_clock},
                      {"memory", "None.", put_root, get_root, destroy_root, release_keeper}};
     open_database(f, n);
     assert_ok(root_cells_share(&n->keeper, "memory", &n->cells));
