@@ -99,6 +99,7 @@ static void assert_xaes(uint8_t key_byte, slice associated, const char *expected
     assert_true(slice_equal(SLICE_OF(opened), PLAIN));
 }
 
+/* The two keys take both ways through the making of the subkey. */
 static void xaes_matches_its_specification(void **state) {
     (void)state;
     assert_xaes(0x01, (slice){0}, "ce546ef63c9cc60765923609b33a9a1974e96e52daf2fcf7075e2271");
