@@ -13,8 +13,8 @@ _Static_assert(SLOTS_PER_LEAF *ENTRY_MAX <= PAGES_LEAF_MAX, "a leaf must fit its
 
 /* The secrets of work on one leaf. */
 typedef struct {
-    const slot *parent; /* neighbours often share one, so its key is kept */
-    secret_key parent_key, secret, body_key;
+    const slot *scopes[SCOPE_SESSION]; /* the last org, project and user; neighbours share them */
+    secret_key scope_keys[SCOPE_SESSION], secret, body_key;
     uint8_t body[BODY_MAX];
     bool has_birth;
 } workspace;
@@ -23,13 +23,20 @@ static void workspace_cleanup(workspace *w) {
     explicit_bzero(w, sizeof *w);
 }
 
+/* Of an org, project or user; NULL for none. */
+static const secret_key *scope_key(workspace *w, const slot *scope) {
+    if (!scope)
+        return NULL;
+    size_t level = scope->kind - SLOT_ORG;
+    if (w->scopes[level] != scope)
+        slot_derive(scope_key(w, scope->parent), &scope->secret, &w->scope_keys[level]);
+    w->scopes[level] = scope;
+    return &w->scope_keys[level];
+}
+
 static void derive_body_key(workspace *w, const slot *parent, const secret_key *secret) {
-    if (parent && parent != w->parent) {
-        slot_key(parent, &w->parent_key);
-        w->parent = parent;
-    }
     secret_key key;
-    slot_derive(parent ? &w->parent_key : NULL, secret, &key);
+    slot_derive(scope_key(w, parent), secret, &key);
     hash_derive(SLICE_OF(key), (slice){0}, "kvseal slot body", &w->body_key);
     explicit_bzero(&key, sizeof key);
 }
