@@ -11,7 +11,7 @@ typedef struct keyring keyring;
 
 /* Something that the log should record. */
 typedef struct {
-    const char *kind;     /* of the record, such as "expiry", or of the alert, such as "keys-lost" */
+    const char *kind; /* of the record, such as "expiry", or of the alert, such as "keys-lost" */
     uint64_t generations; /* how many were destroyed, durably */
     const char *alert;    /* the cause and remedy, or NULL if this is no alert */
 } keyring_event;

@@ -205,8 +205,8 @@ static void an_erasure_is_certified_however_many_places_there_are(void **state) 
     assert_false(slice_contains(buf_slice(&whole), SLICE("further places")));
     SCOPED(buf) cut = {0};
     erase_with_many_models(&s, 1000, &cut);
-    assert_true(slice_contains(buf_slice(&cut),
-                               SLICE("\"further places\",\"status\":\"not-covered\"")));
+    assert_true(
+        slice_contains(buf_slice(&cut), SLICE("\"further places\",\"status\":\"not-covered\"")));
     site_restart(&s);
 }
 
