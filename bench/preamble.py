@@ -18,7 +18,7 @@ PRIVATE_TOKENS = 119
 HEAD_TOKENS = 3  # the chat template before the system prompt
 FRAME_TOKENS = 12  # the rest of the template, and the question's first word
 CONTEXT = 4096
-TARGET = 0.93
+TARGET = 0.95
 
 COLD = "bare engine, cold"
 OPEN = "bare engine, one cache for all"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import ablation
 import audit_plan
+import charts
 import first_token
 import growth
 import no_reuse
@@ -25,7 +26,7 @@ import traces
 import vllm_connector
 import watch
 import working_set
-from measure import Result, describe_machine
+from measure import Ratio, Result, describe_machine
 
 BENCHMARKS: dict[str, Callable[[int], Result]] = {
     "requests": proxy.run_requests,
@@ -61,6 +62,14 @@ NAMED_ONLY: dict[str, Callable[[int], Result]] = {
 }
 
 
+def earlier_results(path: Path) -> dict[str, Result]:
+    saved = json.loads(path.read_text())["results"] if path.exists() else {}
+    return {
+        name: Result(**it | {"ratios": [Ratio(**ratio) for ratio in it["ratios"]]})
+        for name, it in saved.items()
+    }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     known = BENCHMARKS | NAMED_ONLY
@@ -68,20 +77,26 @@ def main() -> int:
         "--only", choices=known, action="append", help=f"default: all but {', '.join(NAMED_ONLY)}"
     )
     parser.add_argument("--rounds", type=int, default=8, help="default: %(default)s")
-    parser.add_argument("--output", type=Path, default="build/bench.json", help="every sample")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default="build/bench.json",
+        help="every sample; other benchmarks' results stay in it, and the charts go beside it",
+    )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     machine = describe_machine()
     print(machine)
-    results = {}
-    for name in arguments.only or BENCHMARKS:
+    results, names = earlier_results(arguments.output), arguments.only or list(BENCHMARKS)
+    for name in names:
         results[name] = known[name](arguments.rounds)
-        print(f"\n{results[name].markdown()}")
-    samples = {name: asdict(result) for name, result in results.items()}
-    arguments.output.write_text(json.dumps({"machine": machine, "results": samples}, indent=1))
-    return 0 if all(result.met() for result in results.values()) else 1
+        print(f"\n{results[name].markdown()}", flush=True)
+        samples = {name: asdict(result) for name, result in results.items()}
+        arguments.output.write_text(json.dumps({"machine": machine, "results": samples}, indent=1))
+    charts.draw({name: results[name] for name in known if name in results}, arguments.output.parent)
+    return 0 if all(results[name].met() for name in names) else 1
 
 
 if __name__ == "__main__":
