@@ -14,7 +14,7 @@ option(KVSEAL_SANITIZE "Build with ASan and UBSan" OFF)
 option(KVSEAL_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 
 if(KVSEAL_SANITIZE OR KVSEAL_FUZZ)
-  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 else()

@@ -3,7 +3,7 @@
 #   make install  under PREFIX (/usr/local), staged in DESTDIR if that is set; also `make uninstall`
 #   make deb, make wheel, make sbom   write to build/dist; see docs/install.md
 #   make demo     shows the leak in a bare engine, and kvseal closing it
-#   make test     unit tests, plain and sanitized, then end-to-end tests; PYTEST_ARGS narrows those
+#   make test     unit tests, plain and sanitized, and end-to-end tests; PYTEST_ARGS narrows those
 #   make test-engines   against the makers' own vLLM, SGLang, LMCache and LiteLLM; see docs/engines.md
 #   make test-vllm      the quick part of that, on vLLM alone
 #   make test-packages  lintian, and an install from a fresh clone, which compiles everything again
@@ -20,7 +20,7 @@ FUZZ_SECONDS ?= 60
 
 VENV := .deps/venv/bin
 PYTHON := PYTHONPATH=python:tests/e2e:tests/engines $(VENV)/python
-CTEST := ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS) --test-dir
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
 C_FILES = $(shell find include src tests fuzz bench deploy -name '*.[ch]')
 
 # $(call configure,FOLDER,OPTIONS) runs every time, so that packages installed since are found.
@@ -28,8 +28,10 @@ configure = cmake -G Ninja -S . -B $(1) --log-level=WARNING $(2) >/dev/null
 compile = cmake --build $(1) --parallel $(JOBS) $(if $(2),--target $(2))
 
 .PHONY: all demo test test-unit test-e2e test-engines test-vllm lint format fuzz bench clean
-.PHONY: install uninstall deb wheel sbom test-packages
+.PHONY: install uninstall deb wheel sbom test-packages test-tools test-servers test-programs
+ifndef OVERLAP
 .NOTPARALLEL:
+endif
 
 all:
 	@scripts/setup build
@@ -65,23 +67,30 @@ bench: all
 	@scripts/setup demo e2e tiers bench
 	@$(PYTHON) bench/run.py $(BENCH_ARGS)
 
-test: test-unit test-e2e
+# Installing and both kinds of test each leave a core idle at times, so they overlap.
+test:
+	@$(MAKE) --no-print-directory --jobs OVERLAP=1 test-unit test-e2e
 
-test-unit:
-	@scripts/setup build unit tiers
+test-tools:
+	@scripts/setup build unit
+
+test-servers: test-tools
+	@scripts/setup e2e packaging
+
+test-programs: test-tools
 	@$(call configure,build)
 	$(call compile,build,all unit-tests)
-	$(CTEST) build
 	@$(call configure,build/asan,-DKVSEAL_SANITIZE=ON)
-	$(call compile,build/asan,unit-tests)
+	$(call compile,build/asan,all unit-tests)
+
+test-unit: test-programs
+	@scripts/setup tiers
+	$(CTEST) build
 	$(CTEST) build/asan
 
-test-e2e: all
-	@scripts/setup e2e packaging
-	@$(call configure,build/asan,-DKVSEAL_SANITIZE=ON)
-	$(call compile,build/asan)
-	KVSEAL=build/asan/kvseal $(PYTHON) -m pytest --dist loadfile -n $(TEST_JOBS) --maxprocesses 8 \
-		$(PYTEST_ARGS)
+test-e2e: test-programs test-servers
+	KVSEAL=build/asan/kvseal $(PYTHON) -m pytest --dist loadfile --no-loadscope-reorder \
+		-n $(TEST_JOBS) --maxprocesses 8 $(PYTEST_ARGS)
 
 # One test at a time: they share each engine, and read its counters.
 test-engines: all

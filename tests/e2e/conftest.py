@@ -12,6 +12,12 @@ from harness.server import LOG_TAIL  # noqa: E402
 from root_keepers import Vault  # noqa: E402
 
 ON_POSTGRES = os.environ.get("KVSEAL_TEST_DATABASE") == "postgres"
+# Started last, these would keep one worker busy long after the others had finished.
+LONGEST = ("power_cuts", "fleet_chaos", "fleet_rolling", "packages", "crashes", "load", "drill")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
 
 
 def pytest_runtest_setup(item):

@@ -20,6 +20,9 @@ from harness.server import PATIENCE_S, Server, is_running, wait_for
 Settings = dict[str, Any]
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
+# Looking for leaks doubles the cost of a command, whose memory goes back within the second anyway.
+# The server is still checked for them.
+COMMAND_SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0"}
 
 
 def model(file: Path = TINY, args: Sequence[object] = (), **settings: Any) -> Settings:
@@ -104,7 +107,7 @@ class Kvseal(Server):
         done = subprocess.run(
             [str(KVSEAL), *map(str, words)],
             cwd=self.folder,
-            env=self.env,
+            env=COMMAND_SANITIZERS | self.env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -22,6 +23,8 @@ from harness.paths import LLAMA_SERVER
 # Far above what anything needs on an idle machine; it only turns a hang into a failure.
 PATIENCE_S = 120.0
 LOG_TAIL = 6000
+# For clients of plain HTTP, each of which would otherwise load the system's certificates.
+TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 T = TypeVar("T")
 
@@ -143,7 +146,7 @@ class Server:
             api_key=key,
             default_headers=headers,
             max_retries=0,
-            http_client=openai.DefaultHttpxClient(trust_env=False),
+            http_client=openai.DefaultHttpxClient(trust_env=False, verify=TRUSTS_NOBODY),
         )
         _ = client.chat.completions  # loaded on first use, which would count as the server's time
         self._clients.append(client)
