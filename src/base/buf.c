@@ -17,14 +17,12 @@ kvs_status buf_status(const buf *b) {
     return b->failed ? FAIL_NO_MEMORY() : KVS_OK;
 }
 
-uint8_t *buf_reserve(buf *b, size_t more) {
+uint8_t *buf_grow(buf *b, size_t more) {
     if (b->failed || more > BUF_MAX - b->len) {
         b->failed = true;
         return NULL;
     }
     size_t need = b->len + more;
-    if (b->ptr && need <= b->cap)
-        return b->ptr + b->len;
     size_t cap = b->cap < SMALLEST ? SMALLEST : b->cap * 2;
     if (cap < need)
         cap = need;

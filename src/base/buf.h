@@ -21,11 +21,16 @@ typedef struct {
 void buf_cleanup(buf *b);
 KVS_MUST_USE kvs_status buf_status(const buf *b);
 
+/* What buf_reserve does when the room is not there. */
+uint8_t *buf_grow(buf *b, size_t more);
+
 /* Makes room for `more` bytes and returns where they start, or NULL. The caller adds to len. */
-uint8_t *buf_reserve(buf *b, size_t more);
+static inline uint8_t *buf_reserve(buf *b, size_t more) {
+    return b->ptr && !b->failed && more <= b->cap - b->len ? b->ptr + b->len : buf_grow(b, more);
+}
 
 static inline void buf_add(buf *b, slice bytes) {
-    if (bytes.len && ((!b->failed && bytes.len <= b->cap - b->len) || buf_reserve(b, bytes.len))) {
+    if (bytes.len && ((!b->failed && bytes.len <= b->cap - b->len) || buf_grow(b, bytes.len))) {
         memcpy(b->ptr + b->len, bytes.ptr, bytes.len);
         b->len += bytes.len;
     }

@@ -15,10 +15,6 @@ bool slice_is_nocase(slice s, const char *text) {
     return true;
 }
 
-bool slice_starts(slice s, const char *prefix) {
-    return slice_is(slice_first(s, strlen(prefix)), prefix);
-}
-
 bool slice_contains(slice s, slice needle) {
     return needle.len == 0 || (s.len && memmem(s.ptr, s.len, needle.ptr, needle.len));
 }

@@ -50,9 +50,12 @@ static inline slice slice_first(slice s, size_t count) {
     return (slice){s.ptr, count < s.len ? count : s.len};
 }
 
+static inline bool slice_starts(slice s, const char *prefix) {
+    return slice_is(slice_first(s, strlen(prefix)), prefix);
+}
+
 /* Ignores ASCII letter case. */
 bool slice_is_nocase(slice s, const char *text);
-bool slice_starts(slice s, const char *prefix);
 bool slice_contains(slice s, slice needle);
 
 /* Drops spaces, tabs, CR and LF at both ends. */

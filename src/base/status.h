@@ -5,6 +5,8 @@
 
 #define KVS_MUST_USE __attribute__((warn_unused_result))
 #define KVS_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+/* Keeps a seldom-taken path out of its hot caller. */
+#define KVS_RARE __attribute__((cold, noinline))
 
 typedef enum {
     KVS_OK = 0,

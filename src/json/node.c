@@ -29,25 +29,26 @@ slice jnode_string(const jnode *node, buf *scratch) {
     return buf_slice(scratch);
 }
 
-static bool equals(const jnode *string, slice text) {
-    slice written = jnode_inside(string);
-    if (!string->escaped)
-        return slice_equal(written, text);
-    if (written.len > text.len * LONGEST_ESCAPE_PER_BYTE)
+static KVS_RARE bool equals_unescaped(const jnode *string, slice text) {
+    if (jnode_inside(string).len > text.len * LONGEST_ESCAPE_PER_BYTE)
         return false;
     char room[SHORT_TEXT];
     SCOPED(buf) scratch = BUF_ON(room);
     return slice_equal(jnode_string(string, &scratch), text) && !scratch.failed;
 }
 
-bool jnode_is(const jnode *node, const char *text) {
-    return jnode_has_kind(node, J_STRING) && equals(node, slice_text(text));
+static inline bool equals(const jnode *string, slice text) {
+    return string->escaped ? equals_unescaped(string, text)
+                           : slice_equal(slice_make(string->text + 1, string->len - 2), text);
 }
 
-const jnode *jnode_get(const jnode *object, const char *key) {
-    slice wanted = slice_text(key);
+bool jnode_equals(const jnode *node, slice text) {
+    return jnode_has_kind(node, J_STRING) && equals(node, text);
+}
+
+const jnode *jnode_find(const jnode *object, slice key) {
     JNODE_EACH_KEY(candidate, object)
-        if ((candidate->escaped || candidate->len == wanted.len + 2) && equals(candidate, wanted))
+        if (equals(candidate, key))
             return candidate + 1;
     return NULL;
 }

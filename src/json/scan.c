@@ -1,6 +1,7 @@
 #include "json/scan.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "json/escape.h"
@@ -8,13 +9,15 @@
 
 /* Up to this many keys are compared pair by pair; more are sorted. */
 enum { FEW_KEYS = 24 };
+enum { NODES_AHEAD = 64 };
 
 typedef struct {
     jdoc *doc;
     const uint8_t *start, *at, *end;
+    size_t room; /* for so many more nodes */
 } scanner;
 
-static kvs_status refuse(const scanner *s, const char *problem) {
+static KVS_RARE kvs_status refuse(const scanner *s, const char *problem) {
     return FAIL(KVS_INVALID, "invalid JSON at byte %zu: %s", (size_t)(s->at - s->start),
                 s->at < s->end ? problem : "it ends too early");
 }
@@ -29,7 +32,7 @@ static bool eat(scanner *s, int c) {
     return found;
 }
 
-static void skip_space(scanner *s) {
+static inline void skip_space(scanner *s) {
     while (s->at < s->end && *s->at <= ' ' &&
            (*s->at == ' ' || *s->at == '\n' || *s->at == '\r' || *s->at == '\t'))
         s->at++;
@@ -45,21 +48,27 @@ static jnode *node_at(const scanner *s, size_t index) {
 
 enum { SHORT_ESCAPE = 1, RESPELLED = 2 };
 
-/* Adds a node for the text from `from` to here. */
-static kvs_status add_node(scanner *s, jkind kind, const uint8_t *from, unsigned escapes) {
-    buf *nodes = &s->doc->nodes;
-    size_t index = node_count(s);
-    if (index >= JSCAN_MAX_NODES)
+static KVS_RARE kvs_status make_room(scanner *s) {
+    if (node_count(s) >= JSCAN_MAX_NODES)
         return FAIL(KVS_TOO_LARGE, "the JSON holds more than %d keys and values", JSCAN_MAX_NODES);
-    if (nodes->cap - nodes->len < sizeof(jnode) && !buf_reserve(nodes, 64 * sizeof(jnode)))
+    if (!buf_reserve(&s->doc->nodes, NODES_AHEAD * sizeof(jnode)))
         return FAIL_NO_MEMORY();
-    nodes->len += sizeof(jnode);
-    *node_at(s, index) =
-        (jnode){from, (uint32_t)(s->at - from), 1, kind, escapes != 0, (escapes & RESPELLED) != 0};
+    s->room = MIN(s->doc->nodes.cap / sizeof(jnode), JSCAN_MAX_NODES) - node_count(s);
     return KVS_OK;
 }
 
-static kvs_status scan_string(scanner *s) {
+/* Adds a node for the text from `from` to here. */
+static inline kvs_status add_node(scanner *s, jkind kind, const uint8_t *from, unsigned escapes) {
+    if (!s->room)
+        TRY(make_room(s));
+    s->room--;
+    *node_at(s, node_count(s)) =
+        (jnode){from, (uint32_t)(s->at - from), 1, kind, escapes != 0, (escapes & RESPELLED) != 0};
+    s->doc->nodes.len += sizeof(jnode);
+    return KVS_OK;
+}
+
+static kvs_status scan_any_string(scanner *s) {
     const uint8_t *from = s->at++;
     unsigned escapes = 0;
     for (;;) {
@@ -81,6 +90,14 @@ static kvs_status scan_string(scanner *s) {
             escapes |= length > 2 || s->at[1] == '/' ? RESPELLED : SHORT_ESCAPE;
         s->at += length;
     }
+}
+
+static inline kvs_status scan_string(scanner *s) {
+    const uint8_t *from = s->at, *after = skip_short_string(from, s->end);
+    if (!after)
+        return scan_any_string(s);
+    s->at = after;
+    return add_node(s, J_STRING, from, 0);
 }
 
 static bool eat_digits(scanner *s) {
@@ -113,7 +130,7 @@ static kvs_status scan_word(scanner *s, slice word, jkind kind) {
     return add_node(s, kind, s->at - word.len, 0);
 }
 
-static bool same_key(const jnode *a, const jnode *b) {
+static inline bool same_key(const jnode *a, const jnode *b) {
     if (a->escaped || b->escaped)
         return escape_compare(a, b) == 0;
     return a->len == b->len && memcmp(a->text, b->text, a->len) == 0;

@@ -54,13 +54,23 @@ static inline slice jnode_inside(const jnode *node) {
     return jnode_has_kind(node, J_STRING) ? slice_make(node->text + 1, node->len - 2) : (slice){0};
 }
 
-const jnode *jnode_get(const jnode *object, const char *key);
+const jnode *jnode_find(const jnode *object, slice key);
+
+/* Inline, so that the compiler measures a literal key. */
+static inline const jnode *jnode_get(const jnode *object, const char *key) {
+    return jnode_find(object, slice_text(key));
+}
+
 const jnode *jnode_at(const jnode *array, size_t index);
 /* Items of an array, or members of an object. */
 size_t jnode_count(const jnode *node);
 
 /* Whether it is a string that equals `text` once unescaped. */
-bool jnode_is(const jnode *node, const char *text);
+bool jnode_equals(const jnode *node, slice text);
+
+static inline bool jnode_is(const jnode *node, const char *text) {
+    return jnode_equals(node, slice_text(text));
+}
 
 /* A string's contents, unescaped. They lie in the text itself if there was nothing to unescape, and
  * else in `scratch`, which is cleared first; check buf_status(scratch). */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __SSE2__
@@ -15,6 +16,11 @@ static inline uint64_t skip_bits_of(__m128i bytes, char wanted) {
 /* The comparison is signed, so bytes above ASCII count as less than a space. */
 static inline uint64_t skip_odd_bits(__m128i bytes) {
     return (uint64_t)_mm_movemask_epi8(_mm_cmplt_epi8(bytes, _mm_set1_epi8(' ')));
+}
+
+static inline uint64_t skip_stops(const uint8_t *at) {
+    __m128i bytes = _mm_loadu_si128((const void *)at);
+    return skip_bits_of(bytes, '"') | skip_bits_of(bytes, '\\') | skip_odd_bits(bytes);
 }
 
 /* Prose has a \n or \" every line or so, and a branch for each would be mispredicted. No backslash
@@ -36,6 +42,19 @@ static inline unsigned skip_block(const uint8_t *at, bool *passed_escape) {
 }
 #endif
 
+/* Most strings are keys. Gives the end of the string that opens at `quote` if it is short and plain
+ * ASCII, and may otherwise give NULL. */
+static inline const uint8_t *skip_short_string(const uint8_t *quote, const uint8_t *end) {
+#ifdef __SSE2__
+    uint64_t stops = end - quote > 16 ? skip_stops(quote + 1) : 0;
+    const uint8_t *stop = stops ? quote + 1 + __builtin_ctzll(stops) : NULL;
+    return stop && *stop == '"' ? stop + 1 : NULL;
+#else
+    (void)quote, (void)end;
+    return NULL;
+#endif
+}
+
 /* Goes no further than the next closing quote, control character or byte above ASCII. It stops at a
  * backslash too, unless it has passed a whole, valid escape, which it then notes. */
 static inline const uint8_t *skip_text(const uint8_t *at, const uint8_t *end, bool *passed_escape) {
@@ -48,9 +67,7 @@ static inline const uint8_t *skip_text(const uint8_t *at, const uint8_t *end, bo
         }
         if (end - at < 16)
             break;
-        __m128i bytes = _mm_loadu_si128((const void *)at); /* most strings are short */
-        uint64_t stops =
-            skip_bits_of(bytes, '"') | skip_bits_of(bytes, '\\') | skip_odd_bits(bytes);
+        uint64_t stops = skip_stops(at);
         if (stops)
             return at + __builtin_ctzll(stops);
     }
