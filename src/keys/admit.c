@@ -1,5 +1,6 @@
 /* From a caller's names to slots and pins, creating what is missing. */
 #include "keys/keyring_state.h"
+#include "keys/recent.h"
 
 lineage keyring_lineage(const keyring *k, const scope_path *path) {
     lineage line = {0};
@@ -147,24 +148,30 @@ static void set_identity(const keyring *k, pin *p, const lineage *line, const ca
         p->user = p->tags[SCOPE_USER] ? stand_in_id(k, line, SCOPE_USER) : who->user_id;
 }
 
-static void set_keys(const keyring *k, pin *p, const lineage *line, const slot *generation) {
-    secret_key keys[SCOPE_SESSION], key;
-    for (size_t level = 0; level < SCOPE_SESSION; level++)
-        slot_derive(level ? &keys[level - 1] : NULL, &line->scopes[level]->secret, &keys[level]);
-    p->pseudonym = slot_pseudonym(&keys[SCOPE_USER], (slice){0});
-    if (k->member && line->names[SCOPE_SESSION].text.len)
-        p->session = slot_pseudonym(&keys[SCOPE_USER], line->names[SCOPE_SESSION].text);
-    if (generation) {
-        slot_derive(&keys[generation->parent->kind - SLOT_ORG], &generation->secret, &key);
-        mac_key_init(&p->key, SLICE_OF(key));
-        p->generation = generation->id;
-        p->stores = true;
-        /* Even in a shared generation the user must be on record first, to be erasable. */
-        p->changes[0] = line->scopes[SCOPE_USER]->change;
-        p->changes[1] = generation->change;
-    }
-    explicit_bzero(keys, sizeof keys);
+static opaque_id derive_pseudonym(const slot *user, slice session) {
+    secret_key key;
+    slot_key(user, &key);
+    opaque_id pseudonym = slot_pseudonym(&key, session);
     explicit_bzero(&key, sizeof key);
+    return pseudonym;
+}
+
+static void set_keys(const keyring *k, pin *p, const lineage *line, const slot *generation) {
+    const slot *user = line->scopes[SCOPE_USER];
+    if (k->member && line->names[SCOPE_SESSION].text.len)
+        p->session = derive_pseudonym(user, line->names[SCOPE_SESSION].text);
+    if (!generation) {
+        p->pseudonym = derive_pseudonym(user, (slice){0});
+        return;
+    }
+    const recent_entry *derived = recent_derive(k->slots.recent, user, generation);
+    p->pseudonym = derived->pseudonym;
+    mac_key_init(&p->key, SLICE_OF(derived->key));
+    p->generation = generation->id;
+    p->stores = true;
+    /* Even in a shared generation the user must be on record first, to be erasable. */
+    p->changes[0] = user->change;
+    p->changes[1] = generation->change;
 }
 
 kvs_status keyring_pin(keyring *k, const caller *who, scope_level widest, pin **out) {

@@ -5,13 +5,15 @@
 #include "crypto/random.h"
 #include "crypto/secret.h"
 #include "keys/pages.h"
+#include "keys/recent.h"
 
 kvs_status slots_init(slots *s) {
     *s = (slots){.tag_key = secret_alloc(sizeof(mac_key)),
+                 .recent = recent_new(),
                  .leaves = calloc(PAGES_MAX_LEAVES, sizeof(slot_leaf *))};
     list_init(&s->roomy);
     list_init(&s->dirty);
-    if (!s->tag_key || !s->leaves)
+    if (!s->tag_key || !s->recent || !s->leaves)
         return FAIL_NO_MEMORY();
     secret_key seed;
     random_fill(SPAN_OF(seed));
@@ -36,6 +38,7 @@ static void release(slot *gone) {
 }
 
 void slots_clear(slots *s) {
+    recent_wipe(s->recent);
     for (uint32_t leaf = 0; leaf < s->leaf_count; leaf++) {
         for (size_t i = 0; i < SLOTS_PER_LEAF; i++) {
             slot *victim = s->leaves[leaf]->slots[i];
@@ -47,7 +50,8 @@ void slots_clear(slots *s) {
     }
     table_cleanup(&s->by_name);
     table_cleanup(&s->by_id);
-    *s = (slots){.tag_key = s->tag_key, .leaves = s->leaves, .changes = s->changes};
+    *s = (slots){
+        .tag_key = s->tag_key, .recent = s->recent, .leaves = s->leaves, .changes = s->changes};
     list_init(&s->roomy);
     list_init(&s->dirty);
 }
@@ -55,6 +59,7 @@ void slots_clear(slots *s) {
 void slots_cleanup(slots *s) {
     slots_clear(s);
     secret_free(TAKE(s->tag_key), sizeof(mac_key));
+    recent_free(TAKE(s->recent));
     free(TAKE(s->leaves));
 }
 
@@ -222,6 +227,7 @@ kvs_status slots_create(slots *s, slot *parent, slot_kind kind, slot_name name, 
 }
 
 void slots_destroy(slots *s, slot *victim) {
+    recent_wipe(s->recent);
     if (slot_is_live(victim))
         add_counts(s, victim->parent, -(int64_t)victim->scopes, -(int64_t)victim->generations);
     count_tenant(s, victim, -1);

@@ -53,8 +53,11 @@ typedef struct {
     list roomy, dirty; /* linked while it has an empty slot, and while it is unsaved */
 } slot_leaf;
 
+typedef struct recent_keys recent_keys;
+
 typedef struct {
     mac_key *tag_key;
+    recent_keys *recent;
     table by_name, by_id; /* by_id holds users only */
     slot_leaf **leaves;
     uint32_t leaf_count;

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "keys/destroy.h"
 #include "keys/leaf.h"
+#include "keys/recent.h"
 #include "keys/root_file.h"
 #include "support/keys_rig.h"
 
@@ -223,6 +224,22 @@ static void a_resumed_erasure_kills_the_pins_made_since(void **state) {
     }
 }
 
+static void no_derived_key_stays_in_memory(void **state) {
+    (void)state;
+    SCOPED(slots) s;
+    assert_ok(slots_init(&s));
+    slot *path[SLOT_GENERATION + 1] = {0};
+    for (slot_kind kind = SLOT_ORG; kind <= SLOT_GENERATION; kind++)
+        assert_ok(
+            slots_create(&s, path[kind - 1], kind, slots_name(&s, SLICE("n")), NULL, &path[kind]));
+    secret_key key;
+    slot_key(path[SLOT_GENERATION], &key);
+    const recent_entry *kept = recent_derive(s.recent, path[SLOT_USER], path[SLOT_GENERATION]);
+    assert_memory_equal(&kept->key, &key, sizeof key);
+    slots_destroy(&s, path[SLOT_ORG]);
+    assert_memory_equal(kept, &(recent_entry){0}, sizeof *kept);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(every_level_under_every_policy),
@@ -231,6 +248,7 @@ int main(void) {
         IN_FOLDER(an_unknown_name_erases_nothing_and_offers_similar_ones),
         IN_FOLDER(watches_hear_of_a_death_once),
         IN_FOLDER(erasures_race_with_pins),
+        cmocka_unit_test(no_derived_key_stays_in_memory),
         IN_FOLDER(a_resumed_erasure_kills_the_pins_made_since),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
