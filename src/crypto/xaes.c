@@ -1,49 +1,40 @@
+/* OpenSSL's older CMAC interface is used because it takes a cipher that was fetched once. EVP_MAC
+ * looks it up for each key, which costs more than opening a small value. */
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include "crypto/xaes.h"
 
 #include <limits.h>
+#include <openssl/cmac.h>
 #include <openssl/evp.h>
 #include <pthread.h>
 
 #include "crypto/random.h"
 
+DEFINE_OWNED(CMAC_CTX, CMAC_CTX_free)
 DEFINE_OWNED(EVP_CIPHER_CTX, EVP_CIPHER_CTX_free)
 
 enum { NONCE_HALF = XAES_NONCE / 2, AES_BLOCK = 16 };
 
-static EVP_CIPHER *gcm, *aes;
+static EVP_CIPHER *gcm, *cbc;
 
 static void fetch_algorithms(void) {
     gcm = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);
-    aes = EVP_CIPHER_fetch(NULL, "AES-256-ECB", NULL);
+    cbc = EVP_CIPHER_fetch(NULL, "AES-256-CBC", NULL);
 }
 
-/* From L to K1, without a branch on the secret. */
-static void make_subkey(uint8_t block[AES_BLOCK]) {
-    uint8_t reduction = (uint8_t)(-(block[0] >> 7) & 0x87);
-    for (size_t i = 0; i + 1 < AES_BLOCK; i++)
-        block[i] = (uint8_t)(block[i] << 1 | block[i + 1] >> 7);
-    block[AES_BLOCK - 1] = (uint8_t)(block[AES_BLOCK - 1] << 1 ^ reduction);
-}
-
-/* The specification's three calls of AES. They equal NIST SP 800-108 over CMAC, but OpenSSL's CMAC
- * looks its cipher up for each key, which costs more than opening a small value. No context is kept
- * between calls, as it would hold a key past its erasure. */
+/* NIST SP 800-108 in counter mode over CMAC, as the XAES specification defines it. No context is
+ * kept between calls, as it would hold a key past its erasure. */
 static bool derive(const secret_key *key, const uint8_t *nonce, secret_key *out) {
-    OWNED(EVP_CIPHER_CTX) context = EVP_CIPHER_CTX_new();
-    uint8_t subkey[AES_BLOCK] = {0};
-    int written;
-    if (!context || !aes || !EVP_EncryptInit_ex2(context, aes, key->bytes, NULL, NULL) ||
-        !EVP_EncryptUpdate(context, subkey, &written, subkey, sizeof subkey))
-        return false;
-    make_subkey(subkey);
-    for (size_t half = 0; half < 2; half++) {
+    OWNED(CMAC_CTX) context = CMAC_CTX_new();
+    bool done = context && cbc && CMAC_Init(context, key->bytes, sizeof key->bytes, cbc, NULL);
+    for (size_t half = 0; done && half < 2; half++) {
         uint8_t input[AES_BLOCK] = {0, (uint8_t)(half + 1), 'X', 0};
         memcpy(input + 4, nonce, NONCE_HALF);
-        for (size_t i = 0; i < AES_BLOCK; i++)
-            out->bytes[half * AES_BLOCK + i] = input[i] ^ subkey[i];
+        done = (!half || CMAC_Init(context, NULL, 0, NULL, NULL)) &&
+               CMAC_Update(context, input, sizeof input) &&
+               CMAC_Final(context, out->bytes + half * AES_BLOCK, NULL);
     }
-    explicit_bzero(subkey, sizeof subkey);
-    return EVP_EncryptUpdate(context, out->bytes, &written, out->bytes, sizeof out->bytes);
+    return done;
 }
 
 /* Runs the cipher over `in`, leaving only the tag to be dealt with. */
