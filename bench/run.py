@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import ablation
 import audit_plan
@@ -62,12 +63,10 @@ NAMED_ONLY: dict[str, Callable[[int], Result]] = {
 }
 
 
-def earlier_results(path: Path) -> dict[str, Result]:
-    saved = json.loads(path.read_text())["results"] if path.exists() else {}
-    return {
-        name: Result(**it | {"ratios": [Ratio(**ratio) for ratio in it["ratios"]]})
-        for name, it in saved.items()
-    }
+def restore(saved: dict[str, Any]) -> Result:
+    """As much of a saved result as the charts need."""
+    ratios = [Ratio(**each) for each in saved["ratios"]]
+    return Result(saved["title"], saved["unit"], saved["samples"], ratios)
 
 
 def main() -> int:
@@ -89,14 +88,16 @@ def main() -> int:
 
     machine = describe_machine()
     print(machine)
-    results, names = earlier_results(arguments.output), arguments.only or list(BENCHMARKS)
-    for name in names:
-        results[name] = known[name](arguments.rounds)
-        print(f"\n{results[name].markdown()}", flush=True)
-        samples = {name: asdict(result) for name, result in results.items()}
-        arguments.output.write_text(json.dumps({"machine": machine, "results": samples}, indent=1))
-    charts.draw({name: results[name] for name in known if name in results}, arguments.output.parent)
-    return 0 if all(results[name].met() for name in names) else 1
+    output, all_met = arguments.output, True
+    saved = json.loads(output.read_text())["results"] if output.exists() else {}
+    for name in arguments.only or BENCHMARKS:
+        result = known[name](arguments.rounds)
+        print(f"\n{result.markdown()}", flush=True)
+        all_met &= result.met()
+        saved[name] = asdict(result)
+        output.write_text(json.dumps({"machine": machine, "results": saved}, indent=1))
+    charts.draw({name: restore(saved[name]) for name in known if name in saved}, output.parent)
+    return 0 if all_met else 1
 
 
 if __name__ == "__main__":
