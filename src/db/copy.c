@@ -83,7 +83,7 @@ static kvs_status connect_both(const char *folder, const char *state_folder, boo
     connection_init(d, &sqlite_backend);
     TRY(file_join(d->path, folder, DB_FILE));
     if (sqlite3_open(d->path, &d->sqlite) != SQLITE_OK)
-        return connection_failure(d);
+        return FAIL(KVS_IO, "cannot open %s: %s", d->path, sqlite3_errmsg(d->sqlite));
     sqlite3_busy_timeout(d->sqlite, BUSY_WAIT_MS);
     TRY(attach(d, state_folder, present));
     TRY(connection_execute(d, "PRAGMA main.synchronous = FULL; PRAGMA live.synchronous = FULL;"
