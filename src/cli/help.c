@@ -1,6 +1,6 @@
 #include "cli/help.h"
 
-enum { OPTION_WIDTH = 27, NAME_WIDTH = 14 };
+enum { OPTION_WIDTH = 27, NAME_WIDTH = 16 };
 
 void help_write_usage(buf *out, const command *c) {
     buf_printf(out, "kvseal %s", c->name);
@@ -51,7 +51,7 @@ void help_write_overview(buf *out, const command *const *commands, const char *g
                   "Usage: kvseal COMMAND [OPTIONS]\n\nCommands:\n");
     for (const command *const *c = commands; *c; c++)
         if (command_name_within(*c, group))
-            buf_printf(out, "  %-*s%s\n", NAME_WIDTH, (*c)->name, (*c)->summary);
+            buf_printf(out, "  %-*s  %s\n", NAME_WIDTH, (*c)->name, (*c)->summary);
     buf_text(out, "\nOptions:\n");
     write_options(out, command_common_options);
     buf_text(out,

@@ -46,8 +46,9 @@ def test_wrong_usage_exits_2(configure, words, advice):
 def test_every_command_has_help_and_a_place_in_the_manual(configure):
     kvseal = configure()
     assert kvseal.run("--version").stdout == f"kvseal {kvseal.json('--version')['version']}\n"
-    names = re.findall(r"^  (\w+(?: \w+)?)  +[A-Z]", kvseal.json("--help")["help"], re.MULTILINE)
-    assert {"serve", "key create", "audit verify"} <= set(names)
+    listed = kvseal.json("--help")["help"].split("Commands:\n")[1].split("\n\n")[0]
+    names = [line.split("  ")[1] for line in listed.splitlines()]
+    assert {"serve", "key create", "audit checkpoint"} <= set(names)
     manual = (ROOT / "docs/commands.md").read_text().replace("\\|", "|")
     for name in names:
         usage = kvseal.run(*name.split(), "--help").stdout.splitlines()[0]
