@@ -43,11 +43,28 @@ static kvs_status read_paths(const place *at, const setting *s, void *field) {
 
 static const setting_type type_paths = {"list of paths", read_paths, .may_be_blank = true};
 
+/* In double quotes YAML makes a backspace of \b, and a block keeps its last line end. The pattern
+ * would compile, and never match. */
+static kvs_status read_patterns(const place *at, const setting *s, void *field) {
+    text_list *patterns = field;
+    TRY(type_texts.read(at, s, patterns));
+    for (size_t i = 0; i < patterns->count; i++) {
+        place item = schema_item(at, i);
+        for (const char *c = patterns->items[i]; *c; c++)
+            if ((unsigned char)*c < ' ')
+                return FAIL_AT(&item, "holds a control character; write the pattern on one line in "
+                                      "'single quotes', which keep \\b and \\n as they are");
+    }
+    return KVS_OK;
+}
+
+static const setting_type type_patterns = {"list of text", read_patterns, .may_be_blank = true};
+
 static const setting rows[] = {
     {"min_users", &type_number, offsetof(sharing_settings, min_users),
      "How many users of the org must have sent a prefix before it can be promoted.",
      .fallback = "3", .min = 1, .max = SHARING_MAX_USERS},
-    {"patterns", &type_texts, offsetof(sharing_settings, patterns),
+    {"patterns", &type_patterns, offsetof(sharing_settings, patterns),
      "PCRE2 patterns for private text, beside the built-in ones.", .fallback = "[]", .max = 256},
     {"deny_lists", &type_paths, offsetof(sharing_settings, deny_lists),
      "Files of private terms, one to a line.", .fallback = "[]", .max = 64},

@@ -167,6 +167,7 @@ def test_a_change_of_the_rules_ends_it_and_a_bad_one_changes_nothing(kvseal, org
 def test_bad_settings_name_their_cause(configure):
     for sharing, cause in [
         ({"patterns": ["fine", "(open"]}, "sharing.patterns[1]: missing closing parenthesis"),
+        ({"patterns": ["\bBluejay\b"]}, "sharing.patterns[0]: holds a control character"),
         ({"deny_lists": ["absent.txt"]}, "absent.txt"),
         ({"classifier": {"url": "http://judge.invalid", "model": "m"}}, "only by https"),
         ({"classifier": {"model": "m"}}, "needs both a url and a model"),
