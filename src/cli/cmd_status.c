@@ -167,7 +167,7 @@ static void print_requests(const json_t *traffic) {
 }
 
 static void print_alerts(const json_t *log) {
-    output_line("Alerts: %llu", number(log, "alerts_total"));
+    output_line("Alerts on this node: %llu; `kvseal alerts` also lists those on tenants", number(log, "alerts_total"));
     const json_t *alerts = json_object_get(log, "alerts");
     for (size_t i = 0; i < json_array_size(alerts) && i < ALERTS_SHOWN; i++) {
         const json_t *alert = json_array_get(alerts, i);

@@ -45,7 +45,7 @@ KVS_MUST_USE kvs_status about_engines(const inquiry *q, dossier *d);
 void about_encryption(const inquiry *q, dossier *d);
 KVS_MUST_USE kvs_status about_erasure(const inquiry *q, dossier *d);
 void about_audits(const inquiry *q, dossier *d);
-void about_log(const inquiry *q, const checkpoint *head, dossier *d);
+KVS_MUST_USE kvs_status about_log(const inquiry *q, const checkpoint *head, dossier *d);
 
 /* Adds selective sharing to the open section. */
 void about_promotion(const inquiry *q, dossier *d);

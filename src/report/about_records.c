@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/encode.h"
+#include "db/alert_history.h"
 #include "db/certificate_rows.h"
 #include "db/hold_rows.h"
 #include "erase/certificate.h"
@@ -111,18 +112,40 @@ kvs_status about_erasure(const inquiry *q, dossier *d) {
     return add_erasures(q, d);
 }
 
-static void add_alerts(const inquiry *q, dossier *d) {
+typedef struct {
+    const inquiry *q;
+    uint64_t count;
+} alert_sum;
+
+static void note_alerts(void *context, slice org, slice project, uint64_t alerts) {
+    (void)project;
+    alert_sum *sum = context;
+    if (org.len && about_concerns(sum->q, org))
+        sum->count += alerts;
+}
+
+static kvs_status add_tenant_alerts(const inquiry *q, dossier *d) {
+    alert_sum sum = {q};
+    TRY(alert_history_each(q->db, about_days(q).first * CALENDAR_DAY_MS, note_alerts, &sum));
+    DOSSIER_ADD(d, "tenant_alerts", "Alerts on the use of the cache", BASIS_MEASURED,
+                dossier_count(d, sum.count, "alert"),
+                dossier_text(d, "Probing, floods and the like, in the last %d days. Repeats count once; see kvseal alerts.", INQUIRY_DAYS),
+                .attention = sum.count > 0);
+    return KVS_OK;
+}
+
+static void add_own_alerts(const inquiry *q, dossier *d) {
     SCOPED(buf) text = {0};
     audit_describe(q->log, &text);
     json_auto_t *described = NULL;
     d->failed |= text.failed || jtree_parse(buf_slice(&text), &described) != KVS_OK;
     uint64_t count = about_number(described, "alerts_total");
-    DOSSIER_ADD(d, "alerts", "Alerts since kvseal started", BASIS_MEASURED,
+    DOSSIER_ADD(d, "alerts", "Alerts on this node since it started", BASIS_MEASURED,
                 dossier_count(d, count, "alert"), count ? "See kvseal status." : NULL,
                 .attention = count > 0);
 }
 
-void about_log(const inquiry *q, const checkpoint *head, dossier *d) {
+kvs_status about_log(const inquiry *q, const checkpoint *head, dossier *d) {
     dossier_section(d, "log", "Logging", NULL);
     DOSSIER_ADD(d, "kvseal_logs_prompts", "Prompts logged by kvseal", BASIS_CONFIGURED, "no",
                 "No setting turns that on. The audit log has requests, block movement, erasures "
@@ -133,5 +156,6 @@ void about_log(const inquiry *q, const checkpoint *head, dossier *d) {
     DOSSIER_ADD(d, "checkpoint", "Latest log checkpoint", BASIS_MEASURED,
                 dossier_count(d, head->size, "record"), dossier_take(d, &detail));
     if (!q->org.len)
-        add_alerts(q, d);
+        add_own_alerts(q, d);
+    return add_tenant_alerts(q, d);
 }

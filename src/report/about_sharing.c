@@ -96,7 +96,7 @@ static void find_orgs(const inquiry *q, const model_settings *model, const json_
 
 static const char *list_orgs(dossier *d, json_t *orgs) {
     buf text = {0};
-    buf_printf(&text, "With requests through this node in the last %d days", INQUIRY_DAYS);
+    buf_printf(&text, "With requests through kvseal in the last %d days", INQUIRY_DAYS);
     size_t listed = 0;
     const char *org;
     json_t *unused;

@@ -34,8 +34,8 @@ const char *about_written_time(dossier *d, slice time) {
 static void about_fleet(const settings *s, dossier *d) {
     if (settings_in_fleet(s))
         DOSSIER_ADD(d, "other_nodes", "The fleet's other nodes", BASIS_UNKNOWN,
-                    .detail = "Policy, usage, holds and erasures are the whole fleet's. Settings, "
-                              "engines, proofs, tiers, alerts and the log are those of the node "
+                    .detail = "Policy, usage, holds, erasures and alerts on the use of the cache are the whole fleet's. Settings, "
+                              "engines, proofs, tiers, other alerts and the log are those of the node "
                               "that signed this report; ask each node for its own.");
 }
 
@@ -85,7 +85,7 @@ kvs_status inquiry_run(const inquiry *q, dossier *d) {
     about_encryption(q, d);
     TRY(about_erasure(q, d));
     about_audits(q, d);
-    about_log(q, &head, d);
+    TRY(about_log(q, &head, d));
     about_uncovered(d);
     about_fleet(policy_settings(q->policy), d);
     return dossier_status(d);

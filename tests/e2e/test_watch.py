@@ -19,6 +19,7 @@ from admin_port import KvsealWithAdmin
 from harness import ROOT, document, wait_for
 from harness.fleet import Fleet
 from harness.wire import Wire, chat_body
+from reports import stated
 from salted_mock import CHAT, COMPLETIONS, EMBEDDINGS, GENERATING, MESSAGES, RESPONSES, Mock, cached
 from salted_mock import chat as post_chat
 from watch_rig import requests_until_alert
@@ -87,6 +88,9 @@ def test_an_alert_explains_itself_folds_and_names_nobody(server, org):
     assert (alert["count"], alert["evidence"]["creeping"]) == (3, PROBES)
     assert "response" not in alert
     assert metric(server, 'watch_alerts_total{kind="probing"}') == before + 3
+    server.key(f"{org}-calm/app")
+    for name, count in (org, "1 alert"), (f"{org}-calm", "0 alerts"):
+        assert stated(server.json("report", name), "tenant_alerts") == (count, "measured")
     shown = server.run("alerts", org).stdout
     assert "8 changed only the last words" in shown and "raised 3 times" in shown
 
