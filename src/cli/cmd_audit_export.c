@@ -193,7 +193,7 @@ const command cmd_audit_export = {
     .options = (const command_option[]){{"from", "TIME", "only records of this time or later"},
                                         {"to", "TIME", "only records up to the end of this time"},
                                         {"kind", "LIST", "only these kinds, such as erasure,alert"},
-                                        {"format", "NAME", "jsonl (the default), csv or ocsf"},
+                                        {"format", "FORMAT", "jsonl (the default), csv or ocsf"},
                                         {"start", "SEQ", "begin with the record of this number"},
                                         {"follow", NULL, "keep printing records as they come", 'f'},
                                         {"node", "NAME",

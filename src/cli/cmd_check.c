@@ -28,7 +28,7 @@ static const command_option options[] = {
     {"rate", "N", "requests a second (default: 10)"},
     {"max-requests", "N", "never send more (default: 5000)"},
     {"max-tokens", "N", "never spend more (default: 2000000)"},
-    {"ca-file", "FILE", "who signed the endpoint's certificate"},
+    {"ca", "FILE", "who signed the endpoint's certificate"},
     {"html", "FILE", "write a report with plots"},
     {"junit", "FILE", "write the verdicts for CI"},
     {"timings", "FILE", "send nothing; analyse recorded times (columns: group, seconds)"},

@@ -116,7 +116,7 @@ kvs_status check_setup_read(check_setup *s, invocation *in) {
     remote_options options = {buf_cstr(&s->url),
                               s->model,
                               {buf_cstr(&s->keys[TARGET_OWNER]), buf_cstr(&s->keys[TARGET_OTHER])},
-                              command_value(in, "ca-file")};
+                              command_value(in, "ca")};
     return remote_new(&options, &c->target);
 }
 

@@ -16,7 +16,7 @@ typedef struct {
 } check_setup;
 
 /* Reads URL, --model, --key, --other-key, --routes, --rate, --max-requests, --max-tokens and
- * --ca-file. Sends nothing. */
+ * --ca. Sends nothing. */
 KVS_MUST_USE kvs_status check_setup_read(check_setup *s, invocation *in);
 
 /* Leaves *value alone if the option is absent. */

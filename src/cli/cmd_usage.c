@@ -77,9 +77,12 @@ static kvs_status print_csv(const json_t *reply) {
 
 static kvs_status run_usage(invocation *in) {
     static const char *const passed_on[] = {"from", "to", "by"};
-    bool csv = command_value(in, "csv") != NULL;
+    slice format = slice_text(command_value(in, "format"));
+    bool csv = slice_is_nocase(format, "csv");
+    if (format.len && !csv && !slice_is_nocase(format, "table"))
+        return FAIL_USAGE(in, "--format is table or csv");
     if (csv && in->json)
-        return FAIL_USAGE(in, "choose --csv or --json");
+        return FAIL_USAGE(in, "choose --format csv or --json");
     OWNED(json_t) input = NULL;
     if (in->argument_count)
         TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_PROJECT + 1, &input));
@@ -103,7 +106,7 @@ const command cmd_usage = {
             {"from", "DAY", "the first day or month in UTC: 2026-01-31 or 2026-01"},
             {"to", "DAY", "the last day or month"},
             {"by", "LIST", "keep only these apart: day,org,project,key,model"},
-            {"csv", NULL, "print CSV"},
+            {"format", "FORMAT", "table (the default) or csv"},
             {0}},
     .run = run_usage,
 };

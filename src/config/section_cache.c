@@ -1,9 +1,24 @@
 /* The `cache` section. */
+#include "config/quantity.h"
 #include "config/sections.h"
 
 static const char *const levels[] = {
     [SCOPE_ORG] = "org",         [SCOPE_PROJECT] = "project", [SCOPE_USER] = "user",
     [SCOPE_SESSION] = "session", [SCOPE_REQUEST] = "request", NULL};
+
+enum { PERCENT = QUANTITY_WHOLE / 100 };
+
+static kvs_status read_whole_percent(const place *at, const setting *s, void *field) {
+    uint64_t *share = field;
+    TRY(type_percent.read(at, s, share));
+    if (*share % PERCENT)
+        return FAIL_AT(at, "takes no decimals; write for example 85%%");
+    *share /= PERCENT;
+    return KVS_OK;
+}
+
+static const setting_type type_whole_percent = {"percentage", read_whole_percent,
+                                                quantity_write_percent};
 
 static const setting rows[] = {
     {"reuse", &type_choice, offsetof(cache_settings, reuse),
@@ -36,9 +51,9 @@ static const setting rows[] = {
      .max = DAYS(365)},
     {"embeddings_model", &type_text, offsetof(cache_settings, embeddings_model),
      "The entry of `models` that compares questions under `responses: semantic`."},
-    {"similarity", &type_number, offsetof(cache_settings, similarity),
-     "The least cosine similarity, in percent, at which two questions can be the same.",
-     .fallback = "80", .min = 50, .max = 100},
+    {"similarity", &type_whole_percent, offsetof(cache_settings, similarity),
+     "The least cosine similarity at which two questions can be the same.",
+     .fallback = "80%", .min = QUANTITY_WHOLE / 2, .max = QUANTITY_WHOLE},
     {0},
 };
 

@@ -49,7 +49,7 @@ def test_usage_equals_what_clients_were_told_in_each_form(engine, serve):
     for name, row in zip(names, rows, strict=True):
         assert {count: row[count] for count in told[name]} == told[name]
     as_text = [{name: str(value) for name, value in row.items()} for row in rows]
-    assert read_csv(server.run("usage", *by, "--csv").stdout) == as_text
+    assert read_csv(server.run("usage", *by, "--format", "csv").stdout) == as_text
     table = [line.split() for line in server.run("usage", *by).stdout.splitlines()]
     assert table[1 : len(rows) + 1] == [list(row.values()) for row in as_text]
     assert table[len(rows) + 1][:3] == ["total", "12", str(total["prompt_tokens"])]
@@ -80,7 +80,7 @@ def test_names_stay_text_in_csv(engine, serve):
     for name in cells:
         assert chat(server, server.key(f"o/{name}"), "hi").status == 200
     assert {row["project"] for row in server.json("usage")["usage"]} == set(cells)
-    rows = read_csv(server.run("usage", "--csv").stdout)
+    rows = read_csv(server.run("usage", "--format", "csv").stdout)
     assert {row["project"] for row in rows} == set(cells.values())
 
 

@@ -37,6 +37,7 @@ static void fills_in_defaults(void **state) {
     assert_string_equal(s->models[0].revision, "");
     assert_int_equal(s->models[0].slots, 2);
     assert_int_equal(s->cache.reuse, SCOPE_USER);
+    assert_int_equal(s->cache.similarity, 80);
     assert_int_equal(s->timeouts.client_ms, 30000);
     assert_in_range(s->threads, 1, 8);
     assert_int_equal(s->tier_count, 2);
