@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/diag.h"
+#include "base/encode.h"
 #include "base/thread.h"
 #include "config/spelling.h"
 #include "json/write.h"
@@ -153,6 +154,16 @@ uint64_t route_number(const admin_call *call, const char *name, uint64_t fallbac
 
 bool route_flag(const admin_call *call, const char *name) {
     return json_is_true(json_object_get(call->input, name));
+}
+
+kvs_status route_id(const admin_call *call, const char *name, opaque_id *out) {
+    if (!json_object_get(call->input, name))
+        return KVS_OK;
+    SCOPED(buf) bytes = {0};
+    if (!decode_hex(&bytes, route_text(call, name)) || bytes.len != sizeof *out)
+        return FAIL(KVS_INVALID, "an id is %zu lower-case hex digits", 2 * sizeof *out);
+    memcpy(out, bytes.ptr, sizeof *out);
+    return KVS_OK;
 }
 
 kvs_status route_scope(const admin_call *call, const char *name, buf *storage, scope_path *out) {

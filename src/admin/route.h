@@ -77,6 +77,9 @@ slice route_text(const admin_call *call, const char *name);
 uint64_t route_number(const admin_call *call, const char *name, uint64_t fallback);
 bool route_flag(const admin_call *call, const char *name);
 
+/* An id in hex. An absent member leaves `out` as it is. */
+KVS_MUST_USE kvs_status route_id(const admin_call *call, const char *name, opaque_id *out);
+
 /* ORG[/PROJECT[/USER[/SESSION]]], as scope_parse reads it, confined to the caller: an absent member
  * gives the caller's reach, and a scope outside that is KVS_DENIED whether it exists or not. */
 KVS_MUST_USE kvs_status route_scope(const admin_call *call, const char *name, buf *storage,

@@ -1,5 +1,4 @@
 /* The admin routes for alerts and the responses to them. */
-#include "admin/route_erase.h"
 #include "admin/routes.h"
 #include "base/clock.h"
 #include "watch/alert.h"
@@ -59,7 +58,7 @@ static kvs_status end_response(db *d, void *context) {
 
 static kvs_status lift(admin_call *call) {
     opaque_id id = {0};
-    TRY(route_erase_id(call, "id", &id));
+    TRY(route_id(call, "id", &id));
     watch_settle(call->node->watch);
     alert_filter filter = {.id = SLICE_OF(id),
                            .org = call->caller->reach.names[SCOPE_ORG],

@@ -40,7 +40,7 @@ static kvs_status list_certificates(admin_call *call) {
                                  "a reference");
     certificate_filter filter = {path.names[SCOPE_ORG], path.names[SCOPE_PROJECT],
                                  route_text(call, "ref"), .limit = PAGE_ROWS + 1};
-    TRY(route_erase_id(call, "after", &filter.after));
+    TRY(route_id(call, "after", &filter.after));
     listing l = {call};
     jwrite_open(call->reply, "certificates", '[');
     TRY(certificate_rows_list(call->node->db, &filter, list_row, &l));
@@ -61,7 +61,7 @@ static kvs_status give_row(void *context, const certificate_row *row) {
 
 static kvs_status get_certificate(admin_call *call) {
     opaque_id id = {0};
-    TRY(route_erase_id(call, "id", &id));
+    TRY(route_id(call, "id", &id));
     listing l = {call};
     TRY(certificate_rows_find(call->node->db, &id, give_row, &l));
     return l.count ? KVS_OK

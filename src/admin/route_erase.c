@@ -1,7 +1,6 @@
 /* The admin routes that erase a scope or a person, or state that there is nothing to erase. */
 #include "admin/route_erase.h"
 
-#include "base/encode.h"
 #include "erase/no_key.h"
 #include "erase/person.h"
 #include "keys/names.h"
@@ -16,16 +15,6 @@ kvs_status route_erase_order(const admin_call *call, buf *storage, erase_order *
     TRY(route_scope(call, "scope", storage, &out->who.path));
     size_t depth = scope_depth(&out->who.path);
     out->level = depth ? (scope_level)(depth - 1) : SCOPE_ORG;
-    return KVS_OK;
-}
-
-kvs_status route_erase_id(const admin_call *call, const char *name, opaque_id *out) {
-    if (!json_object_get(call->input, name))
-        return KVS_OK;
-    SCOPED(buf) bytes = {0};
-    if (!decode_hex(&bytes, route_text(call, name)) || bytes.len != sizeof *out)
-        return FAIL(KVS_INVALID, "an id is %zu lower-case hex digits", 2 * sizeof *out);
-    memcpy(out, bytes.ptr, sizeof *out);
     return KVS_OK;
 }
 

@@ -9,6 +9,3 @@ extern const admin_route route_hold_set, route_hold_list, route_hold_release;
 
 /* An order for the member "scope", in the caller's name. It points into `storage`. */
 KVS_MUST_USE kvs_status route_erase_order(const admin_call *call, buf *storage, erase_order *out);
-
-/* Reads an id in hex. An absent member leaves `out` as it is. */
-KVS_MUST_USE kvs_status route_erase_id(const admin_call *call, const char *name, opaque_id *out);

@@ -94,7 +94,7 @@ static kvs_status release_found(const admin_call *call, const hold_row *hold) {
 
 static kvs_status release(admin_call *call) {
     opaque_id id = {0};
-    TRY(route_erase_id(call, "id", &id));
+    TRY(route_id(call, "id", &id));
     TRY(order_check_text("the name of who releases it", route_text(call, "by")));
     SCOPED(buf) rows = {0};
     TRY(hold_rows_read(call->node->db, call->caller->reach.names[SCOPE_ORG], &rows));

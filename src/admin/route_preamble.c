@@ -90,22 +90,18 @@ static kvs_status add(admin_call *call) {
     return KVS_OK;
 }
 
-static bool lies_inside(const scope_path *inner, const scope_path *outer) {
-    for (size_t level = 0; level < scope_depth(outer); level++)
-        if (!slice_equal(inner->names[level], outer->names[level]))
-            return false;
-    return true;
-}
-
 static kvs_status list_preambles(admin_call *call) {
     SCOPED(buf) names = {0};
     scope_path path;
     TRY(route_scope(call, "scope", &names, &path));
+    if (scope_depth(&path) > SCOPE_PROJECT + 1)
+        return FAIL(KVS_INVALID, "no user has preambles; write ORG or ORG/PROJECT");
     SCOPED(catalog_listing) all = {0};
     catalog_list(call->node->preambles, &all);
     jwrite_open(call->reply, "preambles", '[');
     for (size_t i = 0; i < all.count; i++) {
-        if (!lies_inside(&all.items[i]->row.owner, &path))
+        const slice *owner = all.items[i]->row.owner.names;
+        if (!scope_covers(&path, owner[SCOPE_ORG], owner[SCOPE_PROJECT]))
             continue;
         jwrite_open(call->reply, NULL, '{');
         write_preamble(call, all.items[i]);

@@ -78,10 +78,7 @@ static kvs_status pass_percent(invocation *in, const char *option, const char *n
 
 static kvs_status run_advise(invocation *in) {
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_PROJECT + 1, &input));
-    else if (!(input = json_object()))
-        return FAIL_NO_MEMORY();
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_PROJECT, &input));
     const char *text = command_value(in, "leak-loss");
     uint64_t loss = 0;
     if (text && (!slice_to_u64(slice_text(text), &loss) || !loss || loss > RULE_LIMIT_MAX))

@@ -40,10 +40,7 @@ static kvs_status print_list(const json_t *reply) {
 
 static kvs_status run_list(invocation *in) {
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_PROJECT + 1, &input));
-    else if (!(input = json_object()))
-        return FAIL_NO_MEMORY();
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_PROJECT, &input));
     const char *kind = command_value(in, "kind"), *limit = command_value(in, "limit");
     uint64_t most = 0;
     if (limit && (!slice_to_u64(slice_text(limit), &most) || !most || most > 10000))

@@ -61,7 +61,7 @@ static kvs_status read_filter(invocation *in, entry_filter *out) {
 /* The link is closed again, so that a follower does not keep the state from a server. */
 static kvs_status read_scope(invocation *in, export_job *j) {
     OWNED(json_t) input = NULL;
-    TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_USER + 1, &input));
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_USER, &input));
     scope_path path;
     TRY(scope_parse(slice_text(in->arguments[0]), &j->names, &path));
     j->filter.org = path.names[SCOPE_ORG];

@@ -7,15 +7,9 @@
 
 enum { MOST_AUDITS = 20 };
 
-static void add_headings(output_table *rows, const char *const *names) {
-    for (size_t i = 0; i < rows->columns; i++)
-        output_cell(rows, "%s", names[i]);
-}
-
 static kvs_status print_projects(const json_t *reply) {
     const json_t *projects = json_object_get(reply, "projects");
-    SCOPED(output_table) rows = {.columns = 6};
-    add_headings(&rows, (const char *[]){"ORG", "PROJECT", "VALUE", "ALERTS", "PAYOFF", "CHANCE"});
+    SCOPED(output_table) rows = OUTPUT_TABLE("ORG", "PROJECT", "VALUE", "ALERTS", "PAYOFF", "CHANCE");
     for (size_t i = 0; i < json_array_size(projects); i++) {
         const json_t *row = json_array_get(projects, i);
         output_cell(&rows, "%s", output_member(row, "org"));
@@ -33,9 +27,8 @@ static kvs_status print_projects(const json_t *reply) {
 }
 
 static kvs_status print_audits(const json_t *audits) {
-    SCOPED(output_table) rows = {.columns = 7};
-    add_headings(&rows, (const char *[]){"ENDED", "ORG", "PROJECT", "VERDICT", "PROOFS", "ALERTS",
-                                         "EVIDENCE"});
+    SCOPED(output_table) rows = OUTPUT_TABLE("ENDED", "ORG", "PROJECT", "VERDICT", "PROOFS", "ALERTS",
+                                         "EVIDENCE");
     for (size_t i = 0; i < json_array_size(audits) && i < MOST_AUDITS; i++) {
         const json_t *row = json_array_get(audits, i);
         output_cell(&rows, "%s", output_member(row, "time"));
@@ -80,8 +73,7 @@ static kvs_status print_plan(const json_t *reply) {
 
 static kvs_status run_plan(invocation *in) {
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_PROJECT + 1, &input));
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_PROJECT, &input));
     return ask_and_print(in, &route_audit_plan, input, print_plan);
 }
 

@@ -21,15 +21,12 @@ static kvs_status fetch_all(const invocation *in, json_t *input, json_t *all) {
 }
 
 static kvs_status print_list(const json_t *all) {
-    static const char *const headings[] = {"ID", "STARTED", "LEVEL", "IN", "REF"};
     static const char *const members[] = {"id", "started", "level", "scope", "ref"};
     if (!json_array_size(all)) {
         output_note("No certificates.");
         return KVS_OK;
     }
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t column = 0; column < rows.columns; column++)
-        output_cell(&rows, "%s", headings[column]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("ID", "STARTED", "LEVEL", "IN", "REF");
     for (size_t i = 0; i < json_array_size(all); i++)
         for (size_t column = 0; column < rows.columns; column++)
             output_cell(&rows, "%s", output_member(json_array_get(all, i), members[column]));

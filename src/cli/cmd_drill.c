@@ -55,10 +55,7 @@ static void add_row(output_table *rows, const drill_report *report, drill_kind k
 }
 
 static kvs_status print_drills(const drill_report *report) {
-    static const char *const headings[] = {"DRILL", "RIGHT", "BY CHANCE", "P", "RESULT"};
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t i = 0; i < COUNT_OF(headings); i++)
-        output_cell(&rows, "%s", headings[i]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("DRILL", "RIGHT", "BY CHANCE", "P", "RESULT");
     for (drill_kind kind = 0; kind < DRILL_KINDS; kind++)
         add_row(&rows, report, kind);
     print_signal(report->signal);

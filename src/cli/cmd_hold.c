@@ -34,23 +34,20 @@ static kvs_status print_set(const json_t *reply) {
 
 static kvs_status run_set(invocation *in) {
     OWNED(json_t) input = NULL;
-    TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_LEVELS, &input));
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_SESSION, &input));
     TRY(add_text(in, input, "reason", command_value(in, "reason")));
     TRY(add_text(in, input, "by", who_acts(in)));
     return ask_and_print(in, &route_hold_set, input, print_set);
 }
 
 static kvs_status print_list(const json_t *reply) {
-    static const char *const headings[] = {"ID", "SET", "LEVEL", "SCOPE", "BY", "REASON"};
     static const char *const members[] = {"id", "set", "level", "scope"};
     const json_t *holds = json_object_get(reply, "holds");
     if (!json_array_size(holds)) {
         output_note("No legal holds.");
         return KVS_OK;
     }
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t column = 0; column < rows.columns; column++)
-        output_cell(&rows, "%s", headings[column]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("ID", "SET", "LEVEL", "SCOPE", "BY", "REASON");
     for (size_t i = 0; i < json_array_size(holds); i++) {
         const json_t *hold = json_array_get(holds, i), *by = json_object_get(hold, "by");
         for (size_t column = 0; column < COUNT_OF(members); column++)
@@ -65,8 +62,7 @@ static kvs_status print_list(const json_t *reply) {
 
 static kvs_status run_list(invocation *in) {
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_LEVELS, &input));
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_SESSION, &input));
     return ask_and_print(in, &route_hold_list, input, print_list);
 }
 

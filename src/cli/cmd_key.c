@@ -45,16 +45,13 @@ static kvs_status run_create(invocation *in) {
 }
 
 static kvs_status print_list(const json_t *reply) {
-    static const char *const headings[] = {"ID", "KIND", "ROLE", "CREATED", "EXPIRES", "SCOPE"};
     static const char *const members[] = {"id", "kind", "role", "created", "expires", "scope"};
     const json_t *keys = json_object_get(reply, "keys");
     if (!json_array_size(keys)) {
         output_note("No keys. `kvseal key create ORG/PROJECT[/USER]` makes one.");
         return KVS_OK;
     }
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t column = 0; column < rows.columns; column++)
-        output_cell(&rows, "%s", headings[column]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("ID", "KIND", "ROLE", "CREATED", "EXPIRES", "SCOPE");
     for (size_t i = 0; i < json_array_size(keys); i++)
         for (size_t column = 0; column < rows.columns; column++)
             output_cell(&rows, "%s", output_member(json_array_get(keys, i), members[column]));
@@ -63,8 +60,7 @@ static kvs_status print_list(const json_t *reply) {
 
 static kvs_status run_list(invocation *in) {
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_USER + 1, &input));
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_USER, &input));
     return ask_and_print(in, &route_key_list, input, print_list);
 }
 

@@ -12,10 +12,7 @@ static void add_rule(output_table *rows, const char *name, const json_t *rule) {
 }
 
 static kvs_status print_policy(const json_t *reply) {
-    static const char *const headings[] = {"RULE", "FROM", "SET BY", "VALUE"};
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t column = 0; column < rows.columns; column++)
-        output_cell(&rows, "%s", headings[column]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("RULE", "FROM", "SET BY", "VALUE");
     const char *name;
     json_t *rule;
     json_object_foreach(json_object_get(reply, "policy"), name, rule) {
@@ -33,13 +30,12 @@ static kvs_status print_policy(const json_t *reply) {
 }
 
 static kvs_status read_scope(invocation *in, json_t **input) {
-    return link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_PROJECT + 1, input);
+    return link_scope_input(in, in->arguments[0], SCOPE_PROJECT, input);
 }
 
 static kvs_status run_show(invocation *in) {
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(read_scope(in, &input));
+    TRY(read_scope(in, &input));
     return ask_and_print(in, &route_policy_show, input, print_policy);
 }
 

@@ -54,7 +54,7 @@ static kvs_status read_input(invocation *in, json_t **input) {
     if (everyone)
         *input = json_pack("{sb}", "everyone", true);
     else
-        TRY(link_scope_input(in, in->arguments[1], SCOPE_ORG + 1, SCOPE_PROJECT + 1, input));
+        TRY(link_scope_input(in, in->arguments[1], SCOPE_PROJECT, input));
     SCOPED(buf) text = {0};
     TRY(read_text(path, &text));
     if (!name)
@@ -142,15 +142,12 @@ static void add_rows(output_table *rows, const json_t *entry) {
 }
 
 static kvs_status print_list(const json_t *reply) {
-    static const char *const headings[] = {"ID", "NAME", "SHARED WITH", "MODEL", "STATE"};
     const json_t *all = json_object_get(reply, "preambles");
     if (!json_array_size(all)) {
         output_note("No preambles. `kvseal preamble add FILE ORG[/PROJECT]` registers one.");
         return KVS_OK;
     }
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t column = 0; column < rows.columns; column++)
-        output_cell(&rows, "%s", headings[column]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("ID", "NAME", "SHARED WITH", "MODEL", "STATE");
     for (size_t i = 0; i < json_array_size(all); i++)
         add_rows(&rows, json_array_get(all, i));
     return output_table_print(&rows);
@@ -158,8 +155,7 @@ static kvs_status print_list(const json_t *reply) {
 
 static kvs_status run_list(invocation *in) {
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_PROJECT + 1, &input));
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_PROJECT, &input));
     return ask_and_print(in, &route_preamble_list, input, print_list);
 }
 

@@ -91,14 +91,11 @@ static void add_size(output_table *rows, uint64_t bytes) {
 }
 
 static kvs_status print_tiers(const json_t *tiers) {
-    static const char *const headings[] = {"TIER", "STATE",  "USED",    "SIZE",    "BLOCKS",
-                                           "HITS", "MISSES", "EVICTED", "DAMAGED", ""};
     static const char *const counts[] = {"blocks", "hits", "misses", "evictions", "damaged"};
     if (!json_array_size(tiers))
         return KVS_OK;
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t column = 0; column < rows.columns; column++)
-        output_cell(&rows, "%s", headings[column]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("TIER", "STATE",  "USED",    "SIZE",    "BLOCKS",
+                                           "HITS", "MISSES", "EVICTED", "DAMAGED", "");
     for (size_t i = 0; i < json_array_size(tiers); i++) {
         const json_t *tier = json_array_get(tiers, i);
         output_cell(&rows, "%s", output_member(tier, "type"));
@@ -125,14 +122,11 @@ static void print_state(const json_t *keys, const json_t *log) {
 }
 
 static kvs_status print_fleet(const json_t *part) {
-    static const char *const headings[] = {"NODE", "STATE", "LEASE", "LAG", "VERSION", ""};
     if (!part)
         return KVS_OK;
     output_line("Fleet: node %s is %s", output_member(part, "node"), output_member(part, "state"));
     print_cause(part, "problem");
-    SCOPED(output_table) rows = {.columns = COUNT_OF(headings)};
-    for (size_t column = 0; column < rows.columns; column++)
-        output_cell(&rows, "%s", headings[column]);
+    SCOPED(output_table) rows = OUTPUT_TABLE("NODE", "STATE", "LEASE", "LAG", "VERSION", "");
     const json_t *nodes = json_object_get(part, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *peer = json_array_get(nodes, i);

@@ -84,10 +84,7 @@ static kvs_status run_usage(invocation *in) {
     if (csv && in->json)
         return FAIL_USAGE(in, "choose --format csv or --json");
     OWNED(json_t) input = NULL;
-    if (in->argument_count)
-        TRY(link_scope_input(in, in->arguments[0], SCOPE_ORG + 1, SCOPE_PROJECT + 1, &input));
-    else if (!(input = json_object()))
-        return FAIL_NO_MEMORY();
+    TRY(link_scope_input(in, in->arguments[0], SCOPE_PROJECT, &input));
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         const char *value = command_value(in, passed_on[i]);
         if (value && json_object_set_new(input, passed_on[i], json_string(value)) != 0)

@@ -1,7 +1,7 @@
 /* `kvseal verify`: checks an erasure certificate or a report, with no settings, state or server. */
 #include "audit/lines.h"
 #include "base/file.h"
-#include "cli/cmd_report.h"
+#include "cli/verify_report.h"
 #include "cli/commands.h"
 #include "cli/erase_ask.h"
 #include "cli/keepsake.h"
@@ -18,10 +18,7 @@ static json_int_t number(const json_t *object, const char *key) {
 }
 
 static kvs_status print_places(const json_t *places) {
-    SCOPED(output_table) rows = {.columns = 3};
-    output_cell(&rows, "PLACE");
-    output_cell(&rows, "STATUS");
-    output_cell(&rows, "DETAIL");
+    SCOPED(output_table) rows = OUTPUT_TABLE("PLACE", "STATUS", "DETAIL");
     for (size_t i = 0; i < json_array_size(places); i++) {
         const json_t *place = json_array_get(places, i);
         SCOPED(buf) name = {0};
@@ -190,8 +187,8 @@ static kvs_status run(invocation *in) {
     SCOPED(jwk_set) trust = {0};
     TRY(trust_file_read(command_value(in, "trust"), &trust));
     SCOPED(buf) file = {0};
-    if (cmd_report_read(in->arguments[0], &file))
-        return cmd_report_verify(in, buf_slice(&file), &trust);
+    if (verify_report_read(in->arguments[0], &file))
+        return verify_report_run(in, buf_slice(&file), &trust);
     SCOPED(buf) token = {0};
     json_auto_t *claims = NULL;
     TRY(read_verified(in->arguments[0], &trust, &token, &claims));

@@ -136,13 +136,14 @@ kvs_status link_call(admin_link *l, const admin_route *route, const json_t *inpu
     return *reply ? KVS_OK : FAIL(KVS_INVALID, "the server's reply is not JSON: %s", error.text);
 }
 
-kvs_status link_scope_input(invocation *in, const char *text, size_t least, size_t most,
-                            json_t **input) {
+kvs_status link_scope_input(invocation *in, const char *text, scope_level deepest, json_t **input) {
+    if (!text)
+        return (*input = json_object()) ? KVS_OK : FAIL_NO_MEMORY();
     SCOPED(buf) storage = {0};
     scope_path path;
     if (scope_parse(slice_text(text), &storage, &path) != KVS_OK)
         return FAIL_USAGE(in, "%s", status_message());
-    if (scope_depth(&path) < least || scope_depth(&path) > most)
+    if (scope_depth(&path) > deepest + 1U)
         return FAIL_USAGE(in, "%s takes %s; write a slash inside a name as %%2F", in->command->name,
                           in->command->arguments);
     *input = json_pack("{ss}", "scope", text);

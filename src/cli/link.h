@@ -30,10 +30,9 @@ bool link_interrupted(void);
 KVS_MUST_USE kvs_status link_call(admin_link *l, const admin_route *route, const json_t *input,
                                   json_t **reply);
 
-/* Makes {"scope": TEXT} of an argument with at least `least` and at most `most` names, or else
- * reports wrong usage. */
-KVS_MUST_USE kvs_status link_scope_input(invocation *in, const char *text, size_t least,
-                                         size_t most, json_t **input);
+/* Makes {"scope": TEXT} of an argument with no name below `deepest`, or else reports wrong usage.
+ * An absent argument, which is NULL, gives {}. */
+KVS_MUST_USE kvs_status link_scope_input(invocation *in, const char *text, scope_level deepest, json_t **input);
 
 /* Opens, calls and closes. */
 KVS_MUST_USE kvs_status link_call_once(const invocation *in, const admin_route *route,

@@ -117,6 +117,15 @@ void output_cell(output_table *t, const char *format, ...) {
     buf_u8(&t->cells, '\n');
 }
 
+output_table output_table_start(const char *const *headings) {
+    output_table t = {0};
+    while (headings[t.columns])
+        t.columns++;
+    for (size_t column = 0; column < t.columns; column++)
+        output_cell(&t, "%s", headings[column]);
+    return t;
+}
+
 kvs_status output_table_print(const output_table *t) {
     TRY(buf_status(&t->cells));
     SCOPED(buf) line = {0};

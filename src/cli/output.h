@@ -36,12 +36,17 @@ double output_number(const json_t *object, const char *key);
 
 enum { OUTPUT_MAX_COLUMNS = 12 };
 
-/* Aligned columns, filled row by row, headings first. Start it as {.columns = N}. */
+/* Aligned columns, filled row by row, headings first. Start it with OUTPUT_TABLE, or as
+ * {.columns = N}. */
 typedef struct {
     size_t columns, cell_count;
     size_t widths[OUTPUT_MAX_COLUMNS];
     buf cells;
 } output_table;
+
+/* `headings` ends with NULL. */
+output_table output_table_start(const char *const *headings);
+#define OUTPUT_TABLE(...) output_table_start((const char *const[]){__VA_ARGS__, NULL})
 
 void output_cell(output_table *t, const char *format, ...) KVS_PRINTF(2);
 KVS_MUST_USE kvs_status output_table_print(const output_table *t);

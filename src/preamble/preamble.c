@@ -41,10 +41,7 @@ void preamble_release(preamble *of) {
 }
 
 bool preamble_is_for(const preamble *of, const scope_path *who) {
-    for (size_t level = 0; level < scope_depth(&of->row.owner); level++)
-        if (!slice_equal(of->row.owner.names[level], who->names[level]))
-            return false;
-    return true;
+    return scope_covers(&of->row.owner, who->names[SCOPE_ORG], who->names[SCOPE_PROJECT]);
 }
 
 void preamble_text_cleanup(preamble_text *text) {

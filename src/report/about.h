@@ -38,6 +38,11 @@ bool about_shows_model(const inquiry *q, const model_settings *model);
 /* Whether the replica, as `status` describes it, would get that org's requests. */
 bool about_serves(const model_settings *model, const json_t *replica, slice org);
 
+/* Adds the rule for the report's subject, and then for each scope that departs from the one around
+ * it. Gives whether any of those values needs attention. */
+typedef void about_value(dossier *d, const policy *of, const char *subject);
+bool about_rule(const inquiry *q, dossier *d, rule_id id, about_value *add);
+
 /* Each adds sections of its own. */
 void about_isolation(const inquiry *q, dossier *d);
 void about_retention(const inquiry *q, dossier *d);

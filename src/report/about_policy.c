@@ -56,12 +56,17 @@ static void add_responses(dossier *d, const policy *of, const char *subject) {
                 reuse == RESPONSES_SEMANTIC);
 }
 
-/* The rule for the report's subject, and then each scope that departs from the one around it. */
-static void add_rule(const inquiry *q, dossier *d, rule_id id,
-                     void (*add)(dossier *, const policy *, const char *subject)) {
-    add(d, policy_find(q->policy, q->org, (slice){0}).project, NULL);
+static bool is_risky(const policy *of, rule_id id) {
+    uint64_t value = policy_value(of, id)->number;
+    return (id == RULE_REUSE && is_wide(of)) || (id == RULE_SHARING && value) ||
+           (id == RULE_RESPONSES && value == RESPONSES_SEMANTIC);
+}
+
+bool about_rule(const inquiry *q, dossier *d, rule_id id, about_value *add) {
+    const policy *usual = policy_find(q->policy, q->org, (slice){0}).project;
+    add(d, usual, NULL);
     size_t found = 0;
-    bool wide_unlisted = false;
+    bool risky = is_risky(usual, id), risky_unlisted = false;
     scope_path scope;
     for (size_t i = 0; policy_scope_at(q->policy, i, &scope); i++) {
         slice org = scope.names[SCOPE_ORG], project = scope.names[SCOPE_PROJECT];
@@ -71,15 +76,17 @@ static void add_rule(const inquiry *q, dossier *d, rule_id id,
         if (!about_concerns(q, org) ||
             policy_value(own, id)->number == policy_value(around, id)->number)
             continue;
+        risky |= is_risky(own, id);
         if (found++ < DOSSIER_MAX_LISTED)
             add(d, own, about_scope(d, org, project));
         else
-            wide_unlisted |= id == RULE_REUSE && is_wide(own);
+            risky_unlisted |= is_risky(own, id);
     }
     if (found > DOSSIER_MAX_LISTED)
         DOSSIER_ADD(d, "unlisted", "Further exceptions", BASIS_CONFIGURED,
                     dossier_count(d, found - DOSSIER_MAX_LISTED, "scope"),
-                    "See kvseal policy show.", rule_name(id), wide_unlisted);
+                    "See kvseal policy show.", rule_name(id), risky_unlisted);
+    return risky;
 }
 
 static bool shows_preamble(const inquiry *q, const preamble *p) {
@@ -124,7 +131,7 @@ static void add_preambles(const inquiry *q, dossier *d) {
 
 void about_isolation(const inquiry *q, dossier *d) {
     dossier_section(d, "isolation", "Isolation", NULL);
-    add_rule(q, d, RULE_REUSE, add_reuse);
+    about_rule(q, d, RULE_REUSE, add_reuse);
     DOSSIER_ADD(d, "salt_policy", "Salt policy", BASIS_CONFIGURED, "set by kvseal",
                 "The salt is an HMAC-SHA256 of the model under a random secret of the caller's "
                 "authenticated reuse scope. A client's own salt or slot is dropped. llama-server "
@@ -139,7 +146,7 @@ void about_isolation(const inquiry *q, dossier *d) {
                 "are refused.");
     add_preambles(q, d);
     about_promotion(q, d);
-    add_rule(q, d, RULE_RESPONSES, add_responses);
+    about_rule(q, d, RULE_RESPONSES, add_responses);
 }
 
 static const char *eviction_of(dossier *d, const tier_settings *tier) {
@@ -153,8 +160,8 @@ static const char *eviction_of(dossier *d, const tier_settings *tier) {
 
 void about_retention(const inquiry *q, dossier *d) {
     dossier_section(d, "retention", "Retention and eviction", NULL);
-    add_rule(q, d, RULE_RETENTION, add_retention);
-    add_rule(q, d, RULE_MAX_AGE, add_max_age);
+    about_rule(q, d, RULE_RETENTION, add_retention);
+    about_rule(q, d, RULE_MAX_AGE, add_max_age);
     const settings *s = policy_settings(q->policy);
     for (const tier_settings *tier = s->tiers; tier < s->tiers + s->tier_count; tier++) {
         buf detail = {0};

@@ -5,6 +5,6 @@
 #include "crypto/jwk.h"
 
 /* Appends the file, and says whether it is meant to be a report. */
-bool cmd_report_read(const char *path, buf *file);
+bool verify_report_read(const char *path, buf *file);
 
-KVS_MUST_USE kvs_status cmd_report_verify(invocation *in, slice file, const jwk_set *trust);
+KVS_MUST_USE kvs_status verify_report_run(invocation *in, slice file, const jwk_set *trust);
