@@ -103,5 +103,8 @@ const admin_route route_alerts_lift = {
     "/v1/alerts/lift",
     "End the response to an alert",
     (const admin_field[]){{"id", ADMIN_TEXT, true, "the alert's"}, {0}},
+    (const admin_field[]){{"id", ADMIN_TEXT, true, "with the rest of the alert, as it is listed"},
+                          {"response", ADMIN_OBJECT, true, "action, until, in_force"},
+                          {0}},
     .roles = FOR_ORG_ADMIN,
     .handle = lift};

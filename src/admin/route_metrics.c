@@ -110,7 +110,8 @@ static void write_node(buf *out, const json_t *status) {
                   number_of(log, "writable"));
     metric_single(out, "log_records_total", "counter", "Records in the audit log.",
                   number_of(log, "records"));
-    metric_single(out, "alerts_total", "counter", "Alerts that the node raised on itself.", number_of(log, "alerts_total"));
+    metric_single(out, "alerts_total", "counter", "Alerts that the node raised on itself.",
+                  number_of(log, "alerts_total"));
     metric_single(out, "keys_ok", "gauge", "Whether the key tree is open and writable.",
                   is_ok(keys));
     metric_single(out, "generations", "gauge", "Live cache keys.", number_of(keys, "generations"));

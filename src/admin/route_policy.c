@@ -135,11 +135,19 @@ static kvs_status unset(admin_call *call) {
 
 #define RULE_FIELD(id, name, kind, help) {name, ADMIN_TEXT, false, help},
 
+static const admin_field returns[] = {
+    {"scope", ADMIN_TEXT, true, "empty for the defaults"},
+    {"policy", ADMIN_OBJECT, true, "for each rule: value, from, set_by, and any org_limit"},
+    {"scopes_with_rules", ADMIN_LIST, true, "those inside it that have rules of their own"},
+    {0},
+};
+
 const admin_route route_policy_show = {
     "POST",
     "/v1/policy/show",
     "Show the policy in force, and where each value comes from",
     (const admin_field[]){{"scope", ADMIN_TEXT, false, "ORG[/PROJECT]"}, {0}},
+    returns,
     .roles = FOR_ORG_ADMIN | FOR_AUDITORS,
     .handle = show};
 
@@ -148,6 +156,7 @@ const admin_route route_policy_set = {
     "/v1/policy/set",
     "Set rules of an org or a project",
     (const admin_field[]){{"scope", ADMIN_TEXT, true, "ORG[/PROJECT]"}, RULES(RULE_FIELD){0}},
+    returns,
     .roles = FOR_ORG_ADMIN,
     .spreads = true,
     .handle = set};
@@ -159,6 +168,7 @@ const admin_route route_policy_unset = {
     (const admin_field[]){{"scope", ADMIN_TEXT, true, "ORG[/PROJECT]"},
                           {"rules", ADMIN_TEXT, true, "their names, separated by commas"},
                           {0}},
+    returns,
     .roles = FOR_ORG_ADMIN,
     .spreads = true,
     .handle = unset};

@@ -117,5 +117,9 @@ const admin_route route_usage = {
         {"to", ADMIN_TEXT, false, "the last day or month"},
         {"by", ADMIN_TEXT, false, "which of day, org, project, key and model to keep apart"},
         {0}},
+    (const admin_field[]){{"by", ADMIN_LIST, true, "the members that tell the rows apart"},
+                          {"usage", ADMIN_LIST, true, "up to 200,000 rows; see docs/policy.md"},
+                          {"total", ADMIN_OBJECT, true, "their counts together"},
+                          {0}},
     .roles = FOR_ORG_ADMIN | FOR_AUDITORS,
     .handle = report_usage};

@@ -9,7 +9,8 @@ enum { MOST_AUDITS = 20 };
 
 static kvs_status print_projects(const json_t *reply) {
     const json_t *projects = json_object_get(reply, "projects");
-    SCOPED(output_table) rows = OUTPUT_TABLE("ORG", "PROJECT", "VALUE", "ALERTS", "PAYOFF", "CHANCE");
+    SCOPED(output_table)
+    rows = OUTPUT_TABLE("ORG", "PROJECT", "VALUE", "ALERTS", "PAYOFF", "CHANCE");
     for (size_t i = 0; i < json_array_size(projects); i++) {
         const json_t *row = json_array_get(projects, i);
         output_cell(&rows, "%s", output_member(row, "org"));
@@ -27,8 +28,8 @@ static kvs_status print_projects(const json_t *reply) {
 }
 
 static kvs_status print_audits(const json_t *audits) {
-    SCOPED(output_table) rows = OUTPUT_TABLE("ENDED", "ORG", "PROJECT", "VERDICT", "PROOFS", "ALERTS",
-                                         "EVIDENCE");
+    SCOPED(output_table)
+    rows = OUTPUT_TABLE("ENDED", "ORG", "PROJECT", "VERDICT", "PROOFS", "ALERTS", "EVIDENCE");
     for (size_t i = 0; i < json_array_size(audits) && i < MOST_AUDITS; i++) {
         const json_t *row = json_array_get(audits, i);
         output_cell(&rows, "%s", output_member(row, "time"));

@@ -8,9 +8,8 @@
 #include "cli/output.h"
 
 static kvs_status refuse_other_options(invocation *in) {
-    static const char *const taken[] = {"drill",      "model",   "key",  "other-key",
-                                        "routes",     "samples", "rate", "max-requests",
-                                        "max-tokens", "ca"};
+    static const char *const taken[] = {"drill",   "model", "key",          "other-key",  "routes",
+                                        "samples", "rate",  "max-requests", "max-tokens", "ca"};
     for (const command_option *option = in->command->options; option->name; option++) {
         bool is_taken = false;
         for (size_t i = 0; i < COUNT_OF(taken); i++)

@@ -94,8 +94,9 @@ static kvs_status print_tiers(const json_t *tiers) {
     static const char *const counts[] = {"blocks", "hits", "misses", "evictions", "damaged"};
     if (!json_array_size(tiers))
         return KVS_OK;
-    SCOPED(output_table) rows = OUTPUT_TABLE("TIER", "STATE",  "USED",    "SIZE",    "BLOCKS",
-                                           "HITS", "MISSES", "EVICTED", "DAMAGED", "");
+    SCOPED(output_table)
+    rows = OUTPUT_TABLE("TIER", "STATE", "USED", "SIZE", "BLOCKS", "HITS", "MISSES", "EVICTED",
+                        "DAMAGED", "");
     for (size_t i = 0; i < json_array_size(tiers); i++) {
         const json_t *tier = json_array_get(tiers, i);
         output_cell(&rows, "%s", output_member(tier, "type"));
@@ -161,7 +162,8 @@ static void print_requests(const json_t *traffic) {
 }
 
 static void print_alerts(const json_t *log) {
-    output_line("Alerts on this node: %llu; `kvseal alerts` also lists those on tenants", number(log, "alerts_total"));
+    output_line("Alerts on this node: %llu; `kvseal alerts` also lists those on tenants",
+                number(log, "alerts_total"));
     const json_t *alerts = json_object_get(log, "alerts");
     for (size_t i = 0; i < json_array_size(alerts) && i < ALERTS_SHOWN; i++) {
         const json_t *alert = json_array_get(alerts, i);

@@ -1,12 +1,12 @@
 /* `kvseal verify`: checks an erasure certificate or a report, with no settings, state or server. */
 #include "audit/lines.h"
 #include "base/file.h"
-#include "cli/verify_report.h"
 #include "cli/commands.h"
 #include "cli/erase_ask.h"
 #include "cli/keepsake.h"
 #include "cli/output.h"
 #include "cli/trust_file.h"
+#include "cli/verify_report.h"
 #include "erase/certificate.h"
 #include "erase/no_key.h"
 #include "erase/page.h"

@@ -79,8 +79,8 @@ static void erase_all(batch *b, const scope_list *l) {
 }
 
 static kvs_status print_results(const json_t *results) {
-    SCOPED(output_table) rows = OUTPUT_TABLE("LINE",  "RESULT", "CACHE KEYS", "API KEYS",
-                                           "SCOPE", "FILE",   "NOTE");
+    SCOPED(output_table)
+    rows = OUTPUT_TABLE("LINE", "RESULT", "CACHE KEYS", "API KEYS", "SCOPE", "FILE", "NOTE");
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *r = json_array_get(results, i);
         output_cell(&rows, "%lld", json_integer_value(json_object_get(r, "line")));

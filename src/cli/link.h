@@ -32,7 +32,8 @@ KVS_MUST_USE kvs_status link_call(admin_link *l, const admin_route *route, const
 
 /* Makes {"scope": TEXT} of an argument with no name below `deepest`, or else reports wrong usage.
  * An absent argument, which is NULL, gives {}. */
-KVS_MUST_USE kvs_status link_scope_input(invocation *in, const char *text, scope_level deepest, json_t **input);
+KVS_MUST_USE kvs_status link_scope_input(invocation *in, const char *text, scope_level deepest,
+                                         json_t **input);
 
 /* Opens, calls and closes. */
 KVS_MUST_USE kvs_status link_call_once(const invocation *in, const admin_route *route,

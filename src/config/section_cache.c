@@ -52,8 +52,8 @@ static const setting rows[] = {
     {"embeddings_model", &type_text, offsetof(cache_settings, embeddings_model),
      "The entry of `models` that compares questions under `responses: semantic`."},
     {"similarity", &type_whole_percent, offsetof(cache_settings, similarity),
-     "The least cosine similarity at which two questions can be the same.",
-     .fallback = "80%", .min = QUANTITY_WHOLE / 2, .max = QUANTITY_WHOLE},
+     "The least cosine similarity at which two questions can be the same.", .fallback = "80%",
+     .min = QUANTITY_WHOLE / 2, .max = QUANTITY_WHOLE},
     {0},
 };
 

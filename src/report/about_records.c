@@ -129,7 +129,10 @@ static kvs_status add_tenant_alerts(const inquiry *q, dossier *d) {
     TRY(alert_history_each(q->db, about_days(q).first * CALENDAR_DAY_MS, note_alerts, &sum));
     DOSSIER_ADD(d, "tenant_alerts", "Alerts on the use of the cache", BASIS_MEASURED,
                 dossier_count(d, sum.count, "alert"),
-                dossier_text(d, "Probing, floods and the like, in the last %d days. Repeats count once; see kvseal alerts.", INQUIRY_DAYS),
+                dossier_text(d,
+                             "Probing, floods and the like, in the last %d days. Repeats count "
+                             "once; see kvseal alerts.",
+                             INQUIRY_DAYS),
                 .attention = sum.count > 0);
     return KVS_OK;
 }

@@ -34,9 +34,11 @@ const char *about_written_time(dossier *d, slice time) {
 static void about_fleet(const settings *s, dossier *d) {
     if (settings_in_fleet(s))
         DOSSIER_ADD(d, "other_nodes", "The fleet's other nodes", BASIS_UNKNOWN,
-                    .detail = "Policy, usage, holds, erasures and alerts on the use of the cache are the whole fleet's. Settings, "
-                              "engines, proofs, tiers, other alerts and the log are those of the node "
-                              "that signed this report; ask each node for its own.");
+                    .detail =
+                        "Policy, usage, holds, erasures and alerts on the use of the cache are the "
+                        "whole fleet's. Settings, "
+                        "engines, proofs, tiers, other alerts and the log are those of the node "
+                        "that signed this report; ask each node for its own.");
 }
 
 static void about_uncovered(dossier *d) {
