@@ -260,6 +260,7 @@ def test_what_is_erased_is_no_longer_remembered(server, org):
     for key, user in itertools.product(keys.values(), ("ann", "bob", "eve")):
         probe(server, key, 1, user=user)
     wait_for(lambda: metric(server, "watch_principals") == before + 6, "six users")
+    assert server.json("advise", f"{org}/app")["projects"][0]["requests"] > 0
     for words, left in (
         ([f"{org}/app/ann/session"], 6),
         (["--org", org, "--person", "eve", "--ref", "1"], 6),
