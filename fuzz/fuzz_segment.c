@@ -9,7 +9,7 @@ static void read_values(int fd, slice index, uint64_t size) {
     static const secret_key key = {{1}}, label_key = {{2}};
     for (segment_record record = {0}; segment_next(&index, &record);) {
         FUZZ_CHECK(record.length >= BLOCK_OVERHEAD);
-        FUZZ_CHECK(record.offset + SEGMENT_RECORD_HEADER + record.length <= size);
+        FUZZ_CHECK(segment_value_at(&record) + record.length <= size);
         (void)block_read_owner(&label_key, &record.name, SLICE_OF(record.label));
         OWNED(blob) value = NULL;
         OWNED(blob) plain = blob_new(record.length - BLOCK_OVERHEAD);

@@ -6,8 +6,6 @@
 
 #include "base/file.h"
 
-enum { MAX_STAGED = 4 << 20 };
-
 static bool bypass_cache(int fd, bool bypass) {
     int flags = fcntl(fd, F_GETFL);
     return flags >= 0 && fcntl(fd, F_SETFL, bypass ? flags | O_DIRECT : flags & ~O_DIRECT) == 0;
@@ -40,22 +38,15 @@ kvs_status direct_read(int fd, size_t length, uint64_t offset, blob **out) {
     return KVS_OK;
 }
 
-/* The two pages that are shared with neighbours go through the cache, so the file never holds
- * padding, and grows in order: a crash leaves a plain torn tail. */
+/* The last page, which is shared with the next record, goes through the cache. So the file grows in
+ * order, and a crash leaves a plain torn tail. */
 kvs_status direct_write(int fd, slice bytes, uint64_t offset) {
-    OWNED(blob) staged = bytes.len < BLOB_LARGE ? NULL : blob_new(MIN(bytes.len, MAX_STAGED));
-    if (!staged)
-        return file_write_at(fd, bytes, offset);
-    /* Or those two would be placed later, and far from the rest. */
-    (void)fallocate(fd, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)bytes.len);
-    size_t done = -offset % BLOB_PAGE;
-    TRY(file_write_at(fd, slice_first(bytes, done), offset));
-    for (bool whole = true; whole && bytes.len - done >= BLOB_PAGE;) {
-        span pages = {staged->bytes, MIN(bytes.len - done, staged->len) / BLOB_PAGE * BLOB_PAGE};
-        memcpy(pages.ptr, bytes.ptr + done, pages.len);
-        size_t moved = move_pages(fd, pages, offset + done, true);
-        whole = moved == pages.len;
-        done += moved;
+    size_t done = 0;
+    if (bytes.len >= BLOB_LARGE) {
+        /* Or that page would be placed later, and far from the rest. */
+        (void)fallocate(fd, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)bytes.len);
+        span pages = {(uint8_t *)bytes.ptr, bytes.len / BLOB_PAGE * BLOB_PAGE};
+        done = move_pages(fd, pages, offset, true);
     }
     return file_write_at(fd, slice_after(bytes, done), offset + done);
 }

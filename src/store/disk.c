@@ -72,7 +72,7 @@ static uint64_t capacity_now(disk_tier *d) {
 
 static kvs_status append(shelf *s, const tier_item *item, uint64_t capacity) {
     uint64_t part = capacity / SEGMENTS_PER_TIER, limit = part < MAX_SEGMENT ? part : MAX_SEGMENT;
-    if (s->active && (s->active->size + SHELF_COST(item->value->len) > limit ||
+    if (s->active && (s->active->size + segment_cost(item->value->len) > limit ||
                       s->active_index.len / SEGMENT_INDEX_ENTRY == SEGMENT_MAX_RECORDS))
         TRY(shelf_finish(s));
     return shelf_append(s, item);
@@ -174,7 +174,7 @@ static void keep_under_ceiling(disk_tier *d, const opaque_id *org, uint64_t cost
 
 static kvs_status put_one(disk_tier *d, tier_item *item) {
     TRY(disk_find(&d->base, (tier_batch){item, 1}));
-    uint64_t cost = SHELF_COST(item->value->len) + SHELF_SEGMENT_COST;
+    uint64_t cost = segment_cost(item->value->len) + SHELF_SEGMENT_COST;
     if (item->size == item->value->len || cost > (d->ceiling ? d->ceiling : d->size) ||
         item->value->len < BLOCK_OVERHEAD)
         return KVS_OK;

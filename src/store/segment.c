@@ -1,5 +1,7 @@
 #include "store/segment.h"
 
+#include <sys/param.h>
+
 #include "base/cursor.h"
 #include "base/file.h"
 #include "store/direct.h"
@@ -71,9 +73,13 @@ void segment_add_trailer(buf *index, uint64_t number) {
     add_check(index, 0, number, 0);
 }
 
+uint64_t segment_value_at(const segment_record *record) {
+    uint64_t at = record->offset + SEGMENT_RECORD_HEADER;
+    return record->length >= SEGMENT_LARGE ? roundup(at, SEGMENT_PAGE) : at;
+}
+
 static uint64_t end_of(const segment_record *record) {
-    return record->offset ? record->offset + SEGMENT_RECORD_HEADER + record->length
-                          : SEGMENT_HEADER;
+    return record->offset ? segment_value_at(record) + record->length : SEGMENT_HEADER;
 }
 
 bool segment_next(slice *index, segment_record *record) {
@@ -150,7 +156,10 @@ kvs_status segment_scan(int fd, uint64_t number, uint64_t size, buf *index, uint
         }
         if (end_of(&record) > size)
             break;
-        memcpy(record.label, start + SEGMENT_RECORD_HEADER, BLOCK_LABEL);
+        if (record.length >= SEGMENT_LARGE)
+            TRY(read_exactly(fd, SPAN_OF(record.label), segment_value_at(&record)));
+        else
+            memcpy(record.label, start + SEGMENT_RECORD_HEADER, BLOCK_LABEL);
         segment_add_index_entry(index, &record);
         TRY(buf_status(index));
         *end = end_of(&record);
@@ -163,11 +172,12 @@ kvs_status segment_read_value(int fd, uint64_t number, const segment_record *rec
     buf expected = BUF_ON(storage);
     segment_add_record_header(&expected, number, record);
     OWNED(blob) whole = NULL;
-    kvs_status status = direct_read(fd, expected.len + record->length, record->offset, &whole);
+    size_t before = segment_value_at(record) - record->offset;
+    kvs_status status = direct_read(fd, before + record->length, record->offset, &whole);
     TRY(status == KVS_INVALID ? KVS_TAMPERED : status);
     if (!slice_equal(slice_first(blob_slice(whole), expected.len), buf_slice(&expected)))
         return FAIL(KVS_TAMPERED, "a record is not where the index says");
-    whole->bytes += expected.len;
+    whole->bytes += before;
     whole->len = record->length;
     *out = TAKE(whole);
     return KVS_OK;

@@ -13,14 +13,26 @@ enum {
     SEGMENT_INDEX_ENTRY = 36 + BLOCK_LABEL,
     SEGMENT_TRAILER = 12,
     SEGMENT_MAX_RECORDS = 1 << 16,
+    /* A value this long starts at a multiple of SEGMENT_PAGE, so O_DIRECT can take it as it is. */
+    SEGMENT_LARGE = 1 << 20,
+    SEGMENT_PAGE = 4096,
 };
 
 typedef struct {
     digest name;
-    uint32_t length; /* of the value, which follows the record's header */
-    uint64_t offset; /* of that header */
+    uint32_t length; /* of the value */
+    uint64_t offset; /* of the record's header */
     uint8_t label[BLOCK_LABEL];
 } segment_record;
+
+/* Where the record's value starts. */
+uint64_t segment_value_at(const segment_record *record);
+
+/* The most that a value of that length adds to a closed file. */
+static inline uint64_t segment_cost(uint64_t length) {
+    return SEGMENT_RECORD_HEADER + (length >= SEGMENT_LARGE ? SEGMENT_PAGE : 0) + length +
+           SEGMENT_INDEX_ENTRY;
+}
 
 void segment_add_header(buf *out, uint64_t number);
 void segment_add_record_header(buf *out, uint64_t number, const segment_record *record);

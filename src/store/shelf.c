@@ -88,9 +88,9 @@ kvs_status shelf_begin(shelf *s, uint64_t number, int fd) {
 }
 
 kvs_status shelf_enter(shelf *s, const segment_record *record, const block_owner *owner) {
-    uint64_t cost = SHELF_COST(record->length);
+    uint64_t cost = segment_cost(record->length);
     segment_add_index_entry(&s->active_index, record);
-    s->active_end += SEGMENT_RECORD_HEADER + record->length;
+    s->active_end = segment_value_at(record) + record->length;
     s->active->size += cost;
     s->used += cost;
     TRY(buf_status(&s->active_index));
@@ -160,9 +160,9 @@ static kvs_status write_record(shelf *s, const tier_item *item) {
     if (record.offset == SEGMENT_HEADER)
         segment_add_header(&headers, s->active->number);
     segment_add_record_header(&headers, s->active->number, &record);
-    uint64_t value_at = record.offset + SEGMENT_RECORD_HEADER;
-    TRY(file_write_at(s->active_fd, buf_slice(&headers), value_at - headers.len));
-    TRY(direct_write(s->active_fd, blob_slice(item->value), value_at));
+    uint64_t headers_end = record.offset + SEGMENT_RECORD_HEADER;
+    TRY(file_write_at(s->active_fd, buf_slice(&headers), headers_end - headers.len));
+    TRY(direct_write(s->active_fd, blob_slice(item->value), segment_value_at(&record)));
     block_owner owner = block_read_owner(s->host->label_key, &item->name, SLICE_OF(record.label));
     owner.org = item->org;
     return shelf_enter(s, &record, &owner);
@@ -237,7 +237,7 @@ kvs_status shelf_discard(shelf *s, const digest *name) {
     SCOPED(descriptor) fd = -1;
     TRY(open_segment(s, segment->number, O_WRONLY, &fd));
     /* The label stays, so that a restart can tell that the record is dead. */
-    uint64_t start = record.offset + SEGMENT_RECORD_HEADER + BLOCK_LABEL;
+    uint64_t start = segment_value_at(&record) + BLOCK_LABEL;
     return record.length > BLOCK_LABEL ? blank(fd, start, record.length - BLOCK_LABEL) : KVS_OK;
 }
 

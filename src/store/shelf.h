@@ -45,8 +45,7 @@ typedef struct {
     buf active_index;
 } shelf;
 
-/* What a value of that length takes on disk, and what a segment adds. */
-#define SHELF_COST(length) ((uint64_t)(length) + SEGMENT_RECORD_HEADER + SEGMENT_INDEX_ENTRY)
+/* What a segment takes on disk, beside segment_cost for each value. */
 enum { SHELF_SEGMENT_COST = SEGMENT_HEADER + SEGMENT_TRAILER };
 
 /* Locks the folder and indexes it, mending what a crash left. shelf_close is due either way. */

@@ -221,23 +221,45 @@ static void a_small_file_system_keeps_room_for_the_log(void **state) {
     assert_int_equal(umount2(*state, MNT_DETACH), 0);
 }
 
-/* Such blocks go past the page cache in whole pages, and share their edges with small ones. */
-static void large_blocks_at_odd_offsets_leave_their_neighbours_whole(void **state) {
-    static const size_t sizes[] = {BLOB_LARGE, SMALL, 5 * BLOB_LARGE + 1, BLOB_LARGE + 4095};
+/* Such blocks go past the page cache in whole pages, and share their last with the next record. */
+static void large_blocks_start_at_a_page_and_leave_their_neighbours_whole(void **state) {
+    enum { LARGE = (1 << 20) - BLOCK_OVERHEAD };
+    static const size_t sizes[] = {LARGE, SMALL, LARGE - 1, 5 * LARGE + 1, LARGE + 4095};
+    static const size_t starts[] = {4096, 1052716, 1052900, 2105344, 7348224};
+    enum { COUNT = COUNT_OF(sizes) };
     bench b;
     assert_ok(bench_open(&b, disk_open, *state, 256 << 20));
-    size_t end = SEGMENT_HEADER;
-    for (unsigned n = 0; n < COUNT_OF(sizes); n++) {
+    for (unsigned n = 0; n < COUNT; n++)
         bench_put(&b, 1, n, 1, sizes[n]);
-        end += SEGMENT_RECORD_HEADER + BLOCK_OVERHEAD + sizes[n];
-    }
-    assert_int_equal(bench_folder_bytes(*state), end);
-    assert_int_equal(bench_count_good(&b, 0, COUNT_OF(sizes)), COUNT_OF(sizes));
-
+    assert_int_equal(bench_count_good(&b, 0, COUNT), COUNT);
     char path[PATH_MAX];
-    assert_int_equal(truncate(bench_segment(path, *state, 1, "open"), (off_t)end - 1), 0);
-    assert_int_equal(bench_get(&b, COUNT_OF(sizes) - 1), BLOCK_DAMAGED);
+    SCOPED(buf) file = {0};
+    assert_ok(file_read(bench_segment(path, *state, 1, "open"), 16 << 20, &file));
+    assert_int_equal(file.len, starts[COUNT - 1] + BLOCK_OVERHEAD + sizes[COUNT - 1]);
+    for (unsigned n = 0; n < COUNT; n++) {
+        digest name = bench_name(n);
+        slice block = slice_after(buf_slice(&file), starts[n]);
+        assert_int_equal(block_read_owner(&bench_label_key, &name, block).org.bytes[0], 1);
+    }
+    assert_int_equal(truncate(path, (off_t)file.len - 1), 0);
+    assert_int_equal(bench_get(&b, COUNT - 1), BLOCK_DAMAGED);
     bench_close(&b);
+
+    /* As after a crash; then once more, from the footer. */
+    plant(*state, "open", slice_first(buf_slice(&file), file.len - 1));
+    for (int start = 0; start < 2; start++) {
+        assert_ok(bench_open(&b, disk_open, *state, 256 << 20));
+        assert_int_equal(bench_count_good(&b, 0, COUNT), COUNT - 1);
+        assert_int_equal(b.alerts, 0);
+        assert_true(bench_folder_bytes(*state) <= bench_used(&b));
+        ledger_page page;
+        for (size_t position = 0, more = true; more;) {
+            more = b.tier->methods->list(b.tier, &position, &page);
+            for (size_t i = 0; i < page.count; i++)
+                assert_int_equal(page.rows[i].generation.bytes[0], 9);
+        }
+        bench_close(&b);
+    }
 }
 
 static void large_blobs_are_aligned_and_never_share_their_bytes(void **state) {
@@ -268,7 +290,7 @@ int main(void) {
         IN_FOLDER(an_older_copy_laid_over_the_folder_opens),
         IN_FOLDER(a_failed_write_loses_only_its_own_block),
         IN_FOLDER(a_small_file_system_keeps_room_for_the_log),
-        IN_FOLDER(large_blocks_at_odd_offsets_leave_their_neighbours_whole),
+        IN_FOLDER(large_blocks_start_at_a_page_and_leave_their_neighbours_whole),
         cmocka_unit_test(large_blobs_are_aligned_and_never_share_their_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
