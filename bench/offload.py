@@ -52,7 +52,7 @@ def encrypt(source: bytes, passes: int = 1) -> float:
 
 
 def disk_for(rounds: int, blocks: int) -> Settings:
-    """With room for all rounds: a full one would evict new blocks before those that were read."""
+    """With room for all rounds, so that it evicts no block before that is read."""
     return {"type": "disk", "size": f"{max((rounds + 2) * blocks * BLOCK >> 20, 1024)}MiB"}
 
 

@@ -74,9 +74,7 @@ static kvs_status check_line(verifier *v, slice line) {
     outcome_save(&bad, KVS_TAMPERED);
     if ((v->closing = bookend_parse(line, "checkpoint")))
         return KVS_OK;
-    if (v->chain.tree.size || slice_starts(line, "{\"seq\":0"))
-        return outcome_restore(&bad);
-    json_auto_t *opening = bookend_parse(line, "pruned");
+    json_auto_t *opening = v->chain.tree.size ? NULL : bookend_parse(line, "pruned");
     if (!opening)
         return FAIL(KVS_TAMPERED, "%s (" FILTERED_HINT ")", bad.message);
     TRY(bookend_read_opening(opening, &v->chain));

@@ -64,7 +64,7 @@ static void print_restored(json_t *summary) {
                 output_member(summary, "taken"));
     json_t *rows;
     json_object_foreach(json_object_get(summary, "added"), table, rows) {
-        output_line("  %s: %lld rows added", table, json_integer_value(rows));
+        output_line("  rows added to %s: %lld", table, json_integer_value(rows));
     }
     output_line("  API keys put in force: %lld; revoked: %lld",
                 json_integer_value(json_object_get(summary, "keys_in_force")),

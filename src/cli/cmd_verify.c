@@ -74,7 +74,7 @@ static kvs_status print_summary(const json_t *claims, const json_t *matches) {
         print_person(json_object_get(erasure, "person"), matches);
     if (json_object_get(erasure, "ref"))
         output_line("Reference: %s", output_member(erasure, "ref"));
-    output_line("Destroyed: %lld cache generations; %lld API keys revoked",
+    output_line("Cache generations destroyed: %lld; API keys revoked: %lld",
                 number(erasure, "generations_destroyed"), number(erasure, "keys_revoked"));
     output_line("Logged:    record %lld of %s", number(json_object_get(claims, "log"), "seq"),
                 output_member(claims, "iss"));

@@ -57,8 +57,9 @@ static void write_finding(buf *out, const erase_order *order, scope_level unknow
     if (order->ref.len)
         jwrite_slice(out, "ref", order->ref);
     jwrite_text(out, "meaning",
-                "Nothing was erased. No key existed under exactly this spelling: it was never "
-                "used, had expired or been erased, or is spelled another way.");
+                "Nothing was erased, and no API key was revoked. No cache key existed under "
+                "exactly this spelling: it was never used, had expired, been erased or been lost "
+                "with the key tree, or is spelled another way.");
     buf_u8(out, '}');
 }
 

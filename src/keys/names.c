@@ -109,6 +109,7 @@ kvs_status names_refuse_unknown(keyring *k, const scope_path *path, scope_level 
                     scope_level_name(level), buf_cstr(&similar));
     return FAIL(KVS_NOT_FOUND,
                 "no such %s is known; it was never used, is erased already, or is spelled another "
-                "way",
+                "way. A restore or a key reset also loses names, and leaves their API keys in "
+                "force: see `kvseal key list`",
                 scope_level_name(level));
 }

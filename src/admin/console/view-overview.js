@@ -64,12 +64,13 @@ async function drawNode() {
   const trend = condense(history);
   const routes = routesOf(status.models);
   const problems = problemsOf(status, routes);
-  const isolated = routes.filter((row) => row.open && row.proof === "isolated").length;
+  const caching = routes.filter((row) => row.proof !== "no-cache");
+  const isolated = caching.filter((row) => row.open && row.proof === "isolated").length;
   const fine = ["good", "Serving", `kvseal ${status.version} has been up for ${duration(status.uptime_s)}`];
   return [
     (problems.length ? problems : [fine]).map(banner),
     tiles(
-      ["Isolated routes", `${isolated} of ${routes.length}`, `on ${plural(status.models.length, "model")}`],
+      ["Isolated routes", `${isolated} of ${caching.length}`, `on ${plural(status.models.length, "model")}`],
       ...trafficTiles(trend), alerts),
     trafficCharts(trend),
     isolationCard(routes),
