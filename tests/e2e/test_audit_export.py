@@ -119,12 +119,15 @@ def test_wrong_usage(server, words):
 
 def test_only_a_whole_export_verifies(server):
     save(server, "trust.json", "trust")
-    whole = save(server, "log.jsonl", "audit", "export", "--format", "jsonl").splitlines()
-    server.run("audit", "verify", "log.jsonl", "--trust", "trust.json")
+    filtered = set()
     for words in ("acme",), ("--start", 0):
-        assert set(save(server, "log.jsonl", "audit", "export", *words).splitlines()) < set(whole)
+        filtered |= set(save(server, "log.jsonl", "audit", "export", *words).splitlines())
         done = server.run("audit", "verify", "log.jsonl", "--trust", "trust.json", status=1)
         assert "filtered" in done.stderr
+    # Last, as the tiers add a record now and then.
+    whole = save(server, "log.jsonl", "audit", "export", "--format", "jsonl").splitlines()
+    server.run("audit", "verify", "log.jsonl", "--trust", "trust.json")
+    assert filtered and filtered < set(whole)
 
 
 def test_csv_loses_nothing_and_runs_nothing(server):
