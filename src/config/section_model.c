@@ -66,6 +66,10 @@ static const setting rows[] = {
     {"queue", &type_number, offsetof(model_settings, queue),
      "Requests that may wait for a slot. Further ones are refused at once.", .fallback = "256",
      .max = 100000, .only = ONLY(ENGINE_LLAMA_SERVER)},
+    {"min_batch", &type_number, offsetof(model_settings, min_batch),
+     "Reuse less of a prompt where that leaves this many tokens to compute. "
+     "[On a CPU, 64 is faster](llama-server.md#short-questions-on-a-cpu).",
+     .fallback = "0", .max = 4096, .only = ONLY(ENGINE_LLAMA_SERVER)},
     {"args", &type_texts, offsetof(model_settings, args),
      "Further flags for the engine, one word an entry. Unsafe ones are refused by name.",
      .only = ONLY(ENGINE_LLAMA_SERVER)},

@@ -42,6 +42,7 @@ typedef struct {
     uint64_t slots;
     uint64_t context; /* tokens per slot */
     uint64_t queue;   /* requests that may wait for a slot */
+    uint64_t min_batch;
     text_list args;
     /* vllm, sglang and tensorrt-llm */
     text_list urls;

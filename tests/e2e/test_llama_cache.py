@@ -17,6 +17,11 @@ def is_fully_warm(reply):
     return reply.cached_tokens == reply.prompt_tokens - 1
 
 
+def reused(client, prompt):
+    reply = client.completions.create(model="tiny", prompt=prompt, max_tokens=1)
+    return reply.usage.prompt_tokens_details.cached_tokens
+
+
 def test_six_users_over_two_slots_reuse_only_their_own(kvseal):
     def converse(client):
         return [[ask(client, document(seed)) for seed in range(3)] for _ in range(3)]
@@ -60,6 +65,29 @@ def test_a_repeat_is_restored_to_its_last_token_at_any_length(serve, length):
     ]
     cached = [reply.usage.prompt_tokens_details.cached_tokens for reply in replies]
     assert cached == [0, 0, length - 1]
+
+
+@pytest.mark.parametrize("evicted", [False, True], ids=["in its slot", "restored"])
+def test_min_batch_gives_up_reuse_only_where_a_short_batch_would_be_left(serve, evicted):
+    kvseal = serve(models=[model(slots=1, min_batch=64)])
+    ann, bob = kvseal.user("acme/web/ann"), kvseal.user("acme/web/bob")
+    head = list(range(1000, 1000 + 8 * BLOCK))
+
+    assert reused(ann, head) == 0
+    for added, blocks in {8: 8, 9: 6, 32: 7, 63: 7, 64: 8}.items():
+        if evicted:
+            reused(bob, [500])
+        prompt = head + [2000 + added] * added
+        assert reused(ann, prompt) == blocks * BLOCK
+    assert reused(ann, prompt) == len(prompt) - 1
+    assert reused(bob, head + [2032] * 32) == 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"tiers": []}], ids=["short prompt", "no tiers"])
+def test_min_batch_keeps_the_slot_where_nothing_shorter_is_stored(serve, settings):
+    ann = serve(models=[model(slots=1, min_batch=64)], **settings).user("acme/web/ann")
+    head = list(range(1000, 1200 if settings else 1050))
+    assert [reused(ann, head), reused(ann, head + [2000] * 20)] == [0, len(head)]
 
 
 def test_the_next_turn_reuses_the_reply_and_a_new_question_the_document(serve):

@@ -79,6 +79,7 @@ static kvs_status start(engine *e, const engine_options *options, void **state) 
     s->options = options;
     s->folder_fd = -1;
     s->host.store = options->store;
+    s->host.min_batch = options->model->min_batch;
     s->stop = LATCH_INIT;
     TRY(check_settings(options, &s->flags));
     TRY(claim_folder(options->settings->state, &s->folder_fd));

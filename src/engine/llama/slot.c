@@ -113,10 +113,10 @@ static kvs_status restore(slot *s, const visit *v, slice tokens) {
     return KVS_OK;
 }
 
-static kvs_status restore_if_longer(slot *s, visit *v, size_t held) {
+static kvs_status restore_if_better(slot *s, visit *v, size_t held) {
     slice tokens = buf_slice(&v->prompt.tokens);
     stash from = stash_for(s, v);
-    size_t count = stash_load(&from, tokens, held, &s->tray);
+    size_t count = stash_load(&from, tokens, held, v->is_proof ? 0 : s->host->min_batch, &s->tray);
     kvs_status status = count ? restore(s, v, slice_first(tokens, count * TOKEN_BYTES)) : KVS_OK;
     tray_wipe(&s->tray);
     return status;
@@ -132,7 +132,7 @@ kvs_status slot_prepare(slot *s, visit *v) {
     size_t held = slot_holds(s, v);
     /* The engine always computes the last token again. */
     if (held + 1 < count && (is_stored(s, v) || (v->publics.count && pin_alive(v->pin))))
-        TRY(restore_if_longer(s, v, held));
+        TRY(restore_if_better(s, v, held));
     held = slot_holds(s, v);
     /* Asked to step back over that token, a recurrent model aborts the engine. */
     if (held == 0 || (!engine_is->rewinds && (held == count || s->cells == count || several)))

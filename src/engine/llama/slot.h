@@ -13,6 +13,7 @@ typedef struct {
     traits traits;
     weights weights;
     store *store;
+    size_t min_batch; /* see stash_load */
 } slot_host;
 
 typedef struct {

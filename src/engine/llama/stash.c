@@ -11,6 +11,8 @@ enum {
     PATIENCE_MS = 2000,     /* for one batch, plus a millisecond for each PATIENT_BYTES */
     PATIENT_BYTES = 16 << 10,
     NS_PER_MS = 1000000,
+    /* On a CPU, a full batch takes about as long as a short one with an eighth of its tokens. */
+    FEW_IN_A_BATCH = 8,
 };
 
 /* Names in chain order. Item i stands for the state that ends at token ends[i]. */
@@ -254,14 +256,31 @@ static size_t load_snapshot(const stash *s, slice tokens, size_t to_beat, tray *
     return found.items->done ? shelf_reach(&found) : 0;
 }
 
-size_t stash_load(const stash *s, slice tokens, size_t to_beat, tray *into) {
+/* Cuts the list back to leave `min_batch` of the `count` tokens, unless so few are left that even
+ * the engine's slow way is quicker, or the blocks do not reach that far. True if it did. */
+static bool leave_a_batch(shelf *blocks, size_t count, size_t held, size_t min_batch) {
+    size_t left = count - MAX(held, shelf_reach(blocks));
+    if (left <= min_batch / FEW_IN_A_BATCH || left >= min_batch || count < min_batch)
+        return false;
+    size_t whole = (count - min_batch) / CHAIN_BLOCK_TOKENS;
+    if (whole == 0 || shelf_reach(blocks) < whole * CHAIN_BLOCK_TOKENS)
+        return false;
+    blocks->count = whole;
+    return true;
+}
+
+size_t stash_load(const stash *s, slice tokens, size_t held, size_t min_batch, tray *into) {
     SCOPED(shelf) blocks = {0};
     if (s->traits->saves == SAVES_BLOCKS && find_blocks(s, tokens, &blocks) != KVS_OK)
         return 0;
-    size_t reach = shelf_reach(&blocks), count = 0;
+    size_t count = 0;
     if (keeps_snapshots(s->traits))
-        count = load_snapshot(s, tokens, reach > to_beat ? reach : to_beat, into);
-    return count ? count : load_blocks(s, tokens, to_beat, &blocks, into);
+        count = load_snapshot(s, tokens, MAX(shelf_reach(&blocks), held), into);
+    if (count)
+        return count;
+    if (leave_a_batch(&blocks, tokens.len / TOKEN_BYTES, held, min_batch))
+        held = MIN(held, shelf_reach(&blocks) - 1);
+    return load_blocks(s, tokens, held, &blocks, into);
 }
 
 static kvs_status list_blocks(const stash *s, const slotfile *file, size_t prompt_count, shelf *out,

@@ -22,8 +22,10 @@ typedef struct {
 } stash;
 
 /* Fills the tray with the state of the longest stored prefix of `tokens` and returns its length, or
- * returns 0 if that would not be more than `to_beat`. Its head may be a preamble's. */
-size_t stash_load(const stash *s, slice tokens, size_t to_beat, tray *into);
+ * returns 0 if that would not be more than the slot has `held`. Its head may be a preamble's. Where
+ * either would leave the engine several tokens, but fewer than `min_batch`, a shorter one is
+ * better. */
+size_t stash_load(const stash *s, slice tokens, size_t held, size_t min_batch, tray *into);
 
 /* Seals the blocks of `file` that the store lacks. The partial block that ends the file is among
  * them, and so is the one that ends the first `prompt_count` tokens. Blocks that a preamble holds
