@@ -74,13 +74,29 @@ def test_min_batch_gives_up_reuse_only_where_a_short_batch_would_be_left(serve, 
     head = list(range(1000, 1000 + 8 * BLOCK))
 
     assert reused(ann, head) == 0
-    for added, blocks in {8: 8, 9: 6, 32: 7, 63: 7, 64: 8}.items():
+    for added, computed in {8: 8, 9: 64, 32: 64, 63: 64, 64: 64, 65: 65}.items():
         if evicted:
             reused(bob, [500])
         prompt = head + [2000 + added] * added
-        assert reused(ann, prompt) == blocks * BLOCK
+        assert reused(ann, prompt) == len(prompt) - computed
     assert reused(ann, prompt) == len(prompt) - 1
     assert reused(bob, head + [2032] * 32) == 0
+
+
+@pytest.mark.parametrize("attention", ["on", "off"])
+def test_a_block_that_min_batch_cuts_gives_the_cold_log_probabilities(serve, attention):
+    kvseal = serve(models=[model(SMOL, ["--flash-attn", attention], context=256, min_batch=64)])
+    ann, bob = kvseal.user("acme/web/ann"), kvseal.user("acme/web/bob")
+
+    def send(client, question):
+        return ask(client, f"{document(1, 70)} {question}", "smol", max_tokens=1, top_logprobs=5)
+
+    send(ann, "Why?")
+    warm, cold = (send(client, document(2, 20)) for client in (ann, bob))
+    assert (warm.cached_tokens, cold.cached_tokens) == (cold.prompt_tokens - 64, 0)
+    assert warm.cached_tokens % BLOCK
+    assert warm.logprobs[0].keys() & cold.logprobs[0].keys()
+    assert logprob_gap(cold, warm) < 0.1
 
 
 @pytest.mark.parametrize("settings", [{}, {"tiers": []}], ids=["short prompt", "no tiers"])

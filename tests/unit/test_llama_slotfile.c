@@ -36,6 +36,29 @@ static void blocks_rebuild_the_engines_own_bytes(void **state) {
     }
 }
 
+static void a_shorter_file_takes_the_head_of_a_block(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        SCOPED(buf) bytes = {0};
+        SCOPED(buf) copy = {0};
+        SCOPED(buf) block = {0};
+        SCOPED(buf) head = {0};
+        SCOPED(buf) kept = {0};
+        test_read_golden(files[i], &bytes);
+        slotfile file, built;
+        assert_ok(slotfile_parse(span_of(&bytes), &file));
+        size_t each = file.layout.token_bytes;
+        slotfile_cut(&file, 0, zeros(&block, 3 * each));
+        slotfile_cut(&file, 0, zeros(&head, 2 * each));
+        slotfile_frame(&file.layout, 2, file.tokens, zeros(&copy, slotfile_size(&file.layout, 2)),
+                       &built);
+        slotfile_paste(&built, 0, buf_slice(&block));
+        assert_ok(slotfile_parse(span_of(&copy), &built));
+        slotfile_cut(&built, 0, zeros(&kept, 2 * each));
+        assert_memory_equal(kept.ptr, head.ptr, head.len);
+    }
+}
+
 static void check_block(const char *slot_name, const char *block_name) {
     SCOPED(buf) bytes = {0};
     SCOPED(buf) expected = {0};
@@ -88,6 +111,7 @@ static void what_cannot_be_cut_is_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(blocks_rebuild_the_engines_own_bytes),
+        cmocka_unit_test(a_shorter_file_takes_the_head_of_a_block),
         cmocka_unit_test(a_block_keeps_its_stored_form),
         cmocka_unit_test(each_layout_is_described_differently),
         cmocka_unit_test(what_cannot_be_cut_is_refused),

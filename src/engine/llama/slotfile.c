@@ -1,5 +1,7 @@
 #include "engine/llama/slotfile.h"
 
+#include <sys/param.h>
+
 #include "base/cursor.h"
 
 enum { MAGIC = 0x67677371, WRAPPER_WORDS = 4 };
@@ -198,10 +200,10 @@ void slotfile_cut(const slotfile *file, size_t first, span block) {
 }
 
 void slotfile_paste(slotfile *file, size_t first, slice block) {
-    size_t count = block.len / file->layout.token_bytes;
+    size_t count = block.len / file->layout.token_bytes, kept = MIN(count, file->count - first);
     for (size_t i = 0; i < file->layout.plane_count; i++) {
-        size_t run = count * file->layout.planes[i].cell_bytes;
-        for (size_t row = 0; row < file->layout.planes[i].rows; row++, block.ptr += run)
-            memcpy(cell_at(file, i, row, first), block.ptr, run);
+        size_t cell = file->layout.planes[i].cell_bytes;
+        for (size_t row = 0; row < file->layout.planes[i].rows; row++, block.ptr += count * cell)
+            memcpy(cell_at(file, i, row, first), block.ptr, kept * cell);
     }
 }

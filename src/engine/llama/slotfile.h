@@ -56,6 +56,7 @@ size_t slotfile_size(const slotfile_layout *layout, size_t count);
 void slotfile_frame(const slotfile_layout *layout, size_t count, slice tokens, span bytes,
                     slotfile *out);
 
-/* Copy between the file and a block: block.len / token_bytes tokens, from token `first` on. */
+/* Copy between the file and a block: block.len / token_bytes tokens, from token `first` on.
+ * Pasting leaves out those past the end of the file, which `first` must not be. */
 void slotfile_cut(const slotfile *file, size_t first, span block);
 void slotfile_paste(slotfile *file, size_t first, slice block);

@@ -22,6 +22,7 @@ typedef struct {
     size_t count;
     pin *preamble; /* the first `public_count` are its blocks, and the rest the caller's */
     size_t public_count;
+    size_t cut; /* unless 0, the tokens from here on are left out */
 } shelf;
 
 static void shelf_cleanup(shelf *of) {
@@ -218,7 +219,8 @@ static bool paste_blocks(const stash *s, const stage *st, shelf *blocks, slotfil
 }
 
 static size_t shelf_reach(const shelf *of) {
-    return of->count ? of->ends[of->count - 1] : 0;
+    size_t end = of->count ? of->ends[of->count - 1] : 0;
+    return of->cut ? MIN(end, of->cut) : end;
 }
 
 static size_t load_blocks(const stash *s, slice tokens, size_t to_beat, shelf *blocks, tray *into) {
@@ -260,12 +262,11 @@ static size_t load_snapshot(const stash *s, slice tokens, size_t to_beat, tray *
  * the engine's slow way is quicker, or the blocks do not reach that far. True if it did. */
 static bool leave_a_batch(shelf *blocks, size_t count, size_t held, size_t min_batch) {
     size_t left = count - MAX(held, shelf_reach(blocks));
-    if (left <= min_batch / FEW_IN_A_BATCH || left >= min_batch || count < min_batch)
+    if (left <= min_batch / FEW_IN_A_BATCH || left >= min_batch ||
+        count < min_batch + CHAIN_BLOCK_TOKENS || shelf_reach(blocks) < count - min_batch)
         return false;
-    size_t whole = (count - min_batch) / CHAIN_BLOCK_TOKENS;
-    if (whole == 0 || shelf_reach(blocks) < whole * CHAIN_BLOCK_TOKENS)
-        return false;
-    blocks->count = whole;
+    blocks->cut = count - min_batch;
+    blocks->count = chain_block_start(blocks->cut) / CHAIN_BLOCK_TOKENS + 1;
     return true;
 }
 
@@ -279,7 +280,7 @@ size_t stash_load(const stash *s, slice tokens, size_t held, size_t min_batch, t
     if (count)
         return count;
     if (leave_a_batch(&blocks, tokens.len / TOKEN_BYTES, held, min_batch))
-        held = MIN(held, shelf_reach(&blocks) - 1);
+        held = MIN(held, blocks.cut - 1);
     return load_blocks(s, tokens, held, &blocks, into);
 }
 
