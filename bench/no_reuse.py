@@ -18,6 +18,7 @@ from measure import Ratio, Result, cpu_seconds, interleave
 
 PROMPT_TOKENS, REPLY_TOKENS = 500, 16
 PAIRS_PER_ROUND = 4
+LATE_SAVE_S = 0.5  # counts as CPU time only
 BARE, GUARDED = "bare", "kvseal"
 OWN_CPU = "CPU of kvseal itself"
 
@@ -30,6 +31,12 @@ class Side:
     server: Server
     pids: list[int]
     new_client: Callable[[int], openai.OpenAI]
+    # On llama-server a save holds the slot. On vLLM it runs beside the engine, and a request counts
+    # as running for seconds after it, in case another comes.
+    saves_beside: bool
+
+    def is_saving(self) -> bool:
+        return isinstance(self.server, Kvseal) and self.server.status()["gateway"]["running"] > 0
 
     def trial(self, number: int) -> dict[str, float]:
         client, text = self.new_client(number), document(number, PROMPT_TOKENS)
@@ -37,9 +44,11 @@ class Side:
         cpu, started = sum(map(cpu_seconds, self.pids)), time.perf_counter()
         fields = {"ignore_eos": True, "cache_salt": str(number)}  # so that bare vLLM is cold too
         reply = ask(client, text, MODEL, max_tokens=REPLY_TOKENS, extra_body=fields)
-        while isinstance(self.server, Kvseal) and self.server.status()["gateway"]["running"]:
-            time.sleep(0.002)  # its saves count too
+        while not self.saves_beside and self.is_saving():
+            time.sleep(0.002)
         whole_s = time.perf_counter() - started
+        if self.saves_beside:
+            time.sleep(LATE_SAVE_S)
         if reply.cached_tokens:
             raise SystemExit(f"{reply.cached_tokens} tokens came from the cache")
         rows = {
@@ -54,13 +63,20 @@ class Side:
 
 def compare(engine: str, rounds: int, bare: Server, kvseal: Kvseal, pids: list[int]) -> Result:
     key = kvseal.key("acme/app")
+    beside = isinstance(bare, Vllm)
+
+    def new_user(number: int) -> openai.OpenAI:
+        return kvseal.client(key, {"X-Kvseal-User": f"user{number}"})
+
     sides = [
-        Side(BARE, bare, [bare.pid], lambda _: bare.client("any")),
-        Side(GUARDED, kvseal, pids, lambda n: kvseal.client(key, {"X-Kvseal-User": f"user{n}"})),
+        Side(BARE, bare, [bare.pid], lambda _: bare.client("any"), beside),
+        Side(GUARDED, kvseal, pids, new_user, beside),
     ]
     for side in sides:
         side.trial(-1)
     samples = interleave(rounds * PAIRS_PER_ROUND, [side.trial for side in sides])
+    if not kvseal.json("status")["tiers"][0]["writes"]:
+        raise SystemExit("kvseal sealed nothing")
     ratios = [
         Ratio(f"{row}, {GUARDED}", f"{row}, {BARE}", at_most=1.01, close=True)
         for row in ("first token", "whole request")
