@@ -48,6 +48,17 @@ def cached(kvseal, scope, **options):
     return chat(kvseal.user(scope), **options).cached_tokens
 
 
+def test_min_batch_can_end_the_reuse_inside_a_preamble(serve):
+    kvseal = serve(models=[model(slots=1, min_batch=64)])
+    messages = [{"role": "system", "content": TEXT}, {"role": "user", "content": "Hello"}]
+    cold = ask(kvseal.user("early/app/ann"), messages, top_logprobs=5)
+    add(kvseal, "--everyone")
+    warm = ask(kvseal.user("acme/web/ann"), messages, top_logprobs=5)
+    assert (cold.cached_tokens, warm.cached_tokens) == (0, cold.prompt_tokens - 64)
+    assert warm.cached_tokens < PUBLIC - BLOCK
+    assert logprob_gap(cold, warm) < 0.1
+
+
 def test_a_new_tenant_is_warm_on_the_preamble_and_on_nothing_private(serve):
     kvseal = serve(models=[model(slots=1)])
     assert cached(kvseal, "early/app/ann") == cached(kvseal, "early/app/bob") == 0

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from harness import ask, document, logprob_gap
+from harness import ask, document, logprob_gap, model
 
 TEXT = "The marmalade recipe of Zebedee. " + document("sealed")
 SEGMENT_HEADER, RECORD_HEADER = 28, 44  # docs/store.md
@@ -88,6 +88,26 @@ def swap_two(segment):
         segment[b : b + length],
         segment[a : a + length],
     )
+
+
+def test_min_batch_keeps_only_what_precedes_a_damaged_block(serve):
+    kvseal = serve(models=[model(min_batch=64)])
+    ask(kvseal.user("acme/app/alice"), TEXT)
+    kvseal.stop()
+    path = min((kvseal.state / "blocks").glob("*.seg"))
+    segment = bytearray(path.read_bytes())
+    blocks = whole_blocks(segment)
+    at, length = blocks[len(blocks) // 2]
+    segment[at + length // 2] ^= 1
+    path.write_bytes(segment)
+
+    kvseal.start()
+    longer = f"{TEXT} {document('question', 10)}"
+    warm = ask(kvseal.user("acme/app/alice"), longer, top_logprobs=5)
+    cold = ask(kvseal.user("acme/app/bob"), longer, top_logprobs=5)
+    assert cold.cached_tokens == 0 < warm.cached_tokens < warm.prompt_tokens - 64
+    assert warm.cached_tokens % 32 == 0
+    assert logprob_gap(cold, warm) < 0.1
 
 
 @pytest.mark.parametrize("damage", [flip_a_byte, cut_short, swap_two])
