@@ -34,11 +34,13 @@ static slice stem(slice text) {
 }
 
 static bool same_word(const word *a, const word *b) {
+    if (a->weight == WORD_FILLER || b->weight == WORD_FILLER)
+        return false;
     if (a->weight == WORD_LITERAL || b->weight == WORD_LITERAL)
         return slice_equal(a->text, b->text);
     if (a->weight == WORD_CONTENT && b->weight == WORD_CONTENT)
         return slice_equal(stem(a->text), stem(b->text));
-    return a->weight != WORD_FILLER && b->weight != WORD_FILLER && equal_nocase(a->text, b->text);
+    return equal_nocase(a->text, b->text);
 }
 
 static void pair_words(pairing *p) {
