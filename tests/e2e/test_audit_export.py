@@ -39,6 +39,7 @@ def server():
         for number in range(STRANGERS):
             assert kvseal.request("POST", CHAT, {}, key=f"kvs_{number}").status == 401
         kvseal.run("erase", "acme/app/bob", "-o", "bob.jws")
+        kvseal.settings["tiers"] = []  # or their next record could fall between two exports
         kvseal.restart()  # which writes the tiers' sums
         yield kvseal
 
@@ -119,15 +120,12 @@ def test_wrong_usage(server, words):
 
 def test_only_a_whole_export_verifies(server):
     save(server, "trust.json", "trust")
-    filtered = set()
-    for words in ("acme",), ("--start", 0):
-        filtered |= set(save(server, "log.jsonl", "audit", "export", *words).splitlines())
-        done = server.run("audit", "verify", "log.jsonl", "--trust", "trust.json", status=1)
-        assert "filtered" in done.stderr
-    # Last, as the tiers add a record now and then.
     whole = save(server, "log.jsonl", "audit", "export", "--format", "jsonl").splitlines()
     server.run("audit", "verify", "log.jsonl", "--trust", "trust.json")
-    assert filtered and filtered < set(whole)
+    for words in ("acme",), ("--start", 0):
+        assert set(save(server, "log.jsonl", "audit", "export", *words).splitlines()) < set(whole)
+        done = server.run("audit", "verify", "log.jsonl", "--trust", "trust.json", status=1)
+        assert "filtered" in done.stderr
 
 
 def test_csv_loses_nothing_and_runs_nothing(server):
