@@ -266,7 +266,8 @@ static bool leave_a_batch(shelf *blocks, size_t count, size_t held, size_t min_b
         count < min_batch + CHAIN_BLOCK_TOKENS || shelf_reach(blocks) < count - min_batch)
         return false;
     blocks->cut = count - min_batch;
-    blocks->count = chain_block_start(blocks->cut) / CHAIN_BLOCK_TOKENS + 1;
+    while (blocks->count && chain_block_start(blocks->ends[blocks->count - 1]) >= blocks->cut)
+        blocks->count--;
     return true;
 }
 
