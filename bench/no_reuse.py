@@ -75,7 +75,7 @@ def compare(engine: str, rounds: int, bare: Server, kvseal: Kvseal, pids: list[i
     for side in sides:
         side.trial(-1)
     samples = interleave(rounds * PAIRS_PER_ROUND, [side.trial for side in sides])
-    if not kvseal.json("status")["tiers"][0]["writes"]:
+    if not kvseal.status()["tiers"][0]["writes"]:
         raise SystemExit("kvseal sealed nothing")
     ratios = [
         Ratio(f"{row}, {GUARDED}", f"{row}, {BARE}", at_most=1.01, close=True)

@@ -59,8 +59,8 @@ def three_orgs(file: Path) -> Iterator[dict[str, Org]]:
     with ExitStack() as stack:
         orgs = {}
         for row, rule in POLICIES.items():
-            fastest = {"args": ALL_CORES, "min_batch": 64} if file == SMOL else {}
-            entry = model(file, name="tiny", slots=1, context=1024) | fastest
+            args, min_batch = (ALL_CORES, 64) if file == SMOL else ((), 0)
+            entry = model(file, args, name="tiny", slots=1, context=1024, min_batch=min_batch)
             tiers = [{"type": "memory", "size": "2GiB"}]
             server = SharingKvseal(models=[entry], tiers=tiers, watch={"probes": 1_000_000})
             kvseal = stack.enter_context(server).start()
