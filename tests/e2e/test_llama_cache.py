@@ -6,6 +6,7 @@ import openai
 import pytest
 
 from harness import SMOL, ask, document, logprob_gap, model
+from harness.chat import reused
 
 BLOCK = 32
 PROJECTS = ["acme/web", "acme/ops", "bolt/app"]
@@ -15,11 +16,6 @@ SCOPES = [f"{project}/{user}" for project in PROJECTS for user in ("ann", "bob")
 def is_fully_warm(reply):
     """The engine always computes the last token again."""
     return reply.cached_tokens == reply.prompt_tokens - 1
-
-
-def reused(client, prompt):
-    reply = client.completions.create(model="tiny", prompt=prompt, max_tokens=1)
-    return reply.usage.prompt_tokens_details.cached_tokens
 
 
 def test_six_users_over_two_slots_reuse_only_their_own(kvseal):

@@ -6,6 +6,7 @@ import openai
 import pytest
 
 from harness import LLAMA_SERVER, ask, document, logprob_gap, model, wait_for
+from harness.chat import reused
 from llama_models import write_model
 from llama_wrapper import wrap
 
@@ -65,8 +66,7 @@ def test_a_recurrent_model_is_sealed_whole_and_survives_an_exact_repeat(serve, t
     engine = kvseal.engine_pid()
 
     def cached(client, count):
-        reply = client.completions.create(model="tiny", prompt=[100] * count, max_tokens=1)
-        return reply.usage.prompt_tokens_details.cached_tokens
+        return reused(client, [100] * count)
 
     assert [cached(ann, 50), cached(ann, 50), cached(bob, 60), cached(ann, 60)] == [0, 0, 0, 50]
     assert kvseal.engine_pid() == engine

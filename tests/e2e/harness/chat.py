@@ -68,3 +68,10 @@ def logprob_gap(one: Reply, other: Reply) -> float:
     first, second = one.logprobs[0], other.logprobs[0]
     shared = first.keys() & second.keys()
     return max((abs(first[token] - second[token]) for token in shared), default=float("inf"))
+
+
+def reused(client: openai.OpenAI, tokens: list[int]) -> int | None:
+    """How many tokens of a raw prompt came from the cache."""
+    usage = client.completions.create(model="tiny", prompt=tokens, max_tokens=1).usage
+    assert usage and usage.prompt_tokens_details
+    return usage.prompt_tokens_details.cached_tokens
