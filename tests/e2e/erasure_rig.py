@@ -20,11 +20,6 @@ def owners(server):
     return sorted(key["scope"] for key in server.json("key", "list")["keys"])
 
 
-def records(server, *kinds):
-    lines = server.run("audit", "export").stdout.splitlines()
-    return [record for record in map(json.loads, lines) if record["kind"] in kinds]
-
-
 def claims_of(token):
     return json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
 

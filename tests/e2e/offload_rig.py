@@ -1,7 +1,6 @@
 """A real kvseal with an offload socket, and a mock engine that holds requests open, so that a test
 can play the plug-in."""
 
-import json
 import mmap
 import os
 import socket
@@ -57,10 +56,6 @@ class Rig:
 
     def status(self):
         return self.kvseal.json("status", status=None)["models"][0]["offload"]
-
-    def records(self, kind):
-        lines = self.kvseal.run("audit", "export").stdout.splitlines()
-        return [record for record in map(json.loads, lines) if record.get("kind") == kind]
 
     @contextmanager
     def request(self, key, model="m"):

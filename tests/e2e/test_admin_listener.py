@@ -1,6 +1,5 @@
 """The admin API on its own port, and the commands through --url."""
 
-import json
 import signal
 
 import pytest
@@ -23,11 +22,6 @@ def laptop():
     with Kvseal() as elsewhere:
         (elsewhere.folder / "kvseal.yaml").unlink()
         yield elsewhere
-
-
-def records(server, kind):
-    every = map(json.loads, server.run("audit", "export").stdout.splitlines())
-    return [record for record in every if record["kind"] == kind]
 
 
 def test_the_commands_work_from_elsewhere(server, laptop):
@@ -55,7 +49,7 @@ def test_the_commands_work_from_elsewhere(server, laptop):
 
     by = {"role": "operator", "through": "key", "id": operator["id"]}
     for kind in "key-create", "key-revoke", "policy-set", "erase-request":
-        assert records(server, kind)[-1]["by"] == by
+        assert server.records(kind)[-1]["by"] == by
     assert operator["key"] not in server.log() + (laptop.folder / "log.jsonl").read_text()
 
 
@@ -122,7 +116,7 @@ def test_refusals_are_logged_but_cannot_fill_the_log(server):
     made = server.json("key", "create", "noisy/app")
     for _ in range(200):
         assert server.admin.request("POST", "/v1/erase", {"scope": "a"}, made["key"]).status == 403
-    logged = [r for r in records(server, "admin-denied") if r["by"]["id"] == made["id"]]
+    logged = [r for r in server.records("admin-denied") if r["by"]["id"] == made["id"]]
     assert 60 <= len(logged) < 200
     assert (logged[0]["org"], logged[0]["route"]) == ("noisy", "/v1/erase")
 

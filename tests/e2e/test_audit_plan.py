@@ -33,8 +33,7 @@ def test_an_audit_proves_a_real_engine_and_leaves_the_project_alone(serve):
     assert kvseal.json("usage") == usage
     assert ask(user, document(1)).cached_tokens >= first.prompt_tokens - 16
 
-    records = map(json.loads, kvseal.run("audit", "export").stdout.splitlines())
-    assert any(r.get("kind") == "deep-audit" and r["verdict"] == "isolated" for r in records)
+    assert any(record["verdict"] == "isolated" for record in kvseal.records("deep-audit"))
     report = json.loads(kvseal.run("report", "--json", status=None).stdout)
     assert by_subject(report, "audit") == {"acme/app": "isolated"}
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import shutil
 import sqlite3
 import struct
@@ -61,10 +60,6 @@ def make_key(server, scope):
     return server.json("key", "create", scope)["id"]
 
 
-def records(server):
-    return [json.loads(line) for line in server.run("audit", "export").stdout.splitlines()[:-1]]
-
-
 def files(server):
     paths = [path for path in server.state.rglob("*") if path.is_file() and path.name != "lock"]
     return {path: path.read_bytes() for path in paths}
@@ -87,6 +82,7 @@ def test_a_running_server_is_restored_on_an_empty_machine(kvseal):
     ask(kvseal.client(alice), text)
     usage = kvseal.json("usage")
     kvseal.run("erase", "a/p/bob", "-o", "bob.jws")
+    before = kvseal.records()
     saved = back_up(kvseal)
 
     assert saved.stat().st_mode & 0o777 == 0o600
@@ -110,8 +106,10 @@ def test_a_running_server_is_restored_on_an_empty_machine(kvseal):
         assert new.json("policy", "show", "a/p") == kvseal.json("policy", "show", "a/p")
         assert key_ids(new) == key_ids(kvseal)
         assert ask(new.client(alice), text).cached_tokens == 0
-        old = records(kvseal)
-        assert records(new)[: len(old)] == old and records(new)[len(old)]["kind"] == "restore"
+        # The old server runs on, and may have logged more before or after the backup.
+        (restore,) = new.records("restore")
+        kept = new.records()[: restore["seq"]]
+        assert len(kept) >= len(before) and kept == kvseal.records()[: len(kept)]
         assert new.json("audit", "verify")["origin"] != kvseal.json("audit", "verify")["origin"]
 
 
@@ -122,7 +120,7 @@ def test_a_backup_taken_during_writes_holds_every_key_that_its_log_records(node,
         writes[5].result()
         saved = back_up(node)
     empty.run("restore", saved, "--keys", "keep")
-    logged = {record["key_id"] for record in records(empty) if record["kind"] == "key-create"}
+    logged = {record["key_id"] for record in empty.records() if record["kind"] == "key-create"}
     assert logged and logged <= key_ids(empty)
 
 
@@ -163,10 +161,10 @@ def test_lost_signing_keys_come_back_and_the_log_stays(node):
     node.key("a/p")
     saved = back_up(node)
     node.key("a/q")
-    log = records(node)
+    log = node.records()
     (node.state / "signing-keys.json").unlink()
     assert node.json("restore", saved, "--keys", "keep")["log"] == "kept"
-    assert records(node)[:-1] == log
+    assert node.records()[:-1] == log
 
 
 def test_holds_and_certificates_come_back(node, empty):
@@ -204,7 +202,7 @@ def test_an_older_state_with_the_same_keys_learns_holds_and_says_that_it_was_old
     shutil.copytree(node.state, empty.state)
     node.run("hold", "set", "a/p/alice")
     assert "Repeat the erasures" in empty.run("restore", back_up(node)).stderr
-    assert records(empty)[-1]["was_older"]
+    assert empty.records()[-1]["was_older"]
     assert "legal hold" in empty.run("erase", "a/p/alice", "-o", "alice.jws", status=1).stderr
 
 
@@ -282,5 +280,5 @@ def test_damaged_and_newer_backups_are_refused(empty):
 def test_the_golden_backup_restores(empty):
     done = empty.json("restore", GOLDEN, "--keys", "keep")
     assert done["added"] == {"credentials": 2, "policies": 1} and done["keys_in_force"] == 1
-    kinds = [record["kind"] for record in records(empty)]
+    kinds = [record["kind"] for record in empty.records()]
     assert kinds[0] == "key-create" and kinds[-1] == "restore"

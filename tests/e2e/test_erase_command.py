@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from erasure_rig import claims_of, in_state, is_warm, named, owners, records, verify
+from erasure_rig import claims_of, in_state, is_warm, named, owners, verify
 from harness import KVSEAL
 
 EVERYONE = ["acme/chat/alice", "acme/chat/bob", "acme/mail/u%2F1041", "other/chat/alice"]
@@ -36,7 +36,7 @@ def test_a_person_goes_from_every_project_of_one_org(serve):
     done = server.json("erase", *person, "-o", "c.jws")
     assert (sorted(done["scopes"]), done["generations_destroyed"]) == (scopes[:3], 3)
     assert list(map(is_warm, clients)) == [False, False, False, True, True]
-    assert len(records(server, "erasure")) == 1
+    assert len(server.records("erasure")) == 1
 
 
 def test_a_generation_that_a_persons_users_share_counts_once(serve):
@@ -104,7 +104,7 @@ def test_an_unknown_name_gets_a_statement_that_is_no_certificate(site, words, ty
     result = json.loads(verify(site, "c.jws.no-key", "--json", status=1).stdout)
     assert (result["valid"], "claims" in result) == (False, False)
 
-    assert [record["kind"] for record in records(site, "no-key", "erasure")] == ["no-key"]
+    assert [record["kind"] for record in site.records("no-key", "erasure")] == ["no-key"]
     assert not in_state(site, typo)
     assert site.json("cert", "list")["certificates"] == []
     assert owners(site) == EVERYONE
@@ -117,7 +117,7 @@ def test_a_dry_run_tells_what_the_erasure_then_does(kvseal):
     assert "Would erase acme/app." in kvseal.run("erase", "acme/app", "--dry-run").stdout
     kvseal.run("erase", "acme/app/carol", "--dry-run", status=1)
     assert is_warm(alice)
-    assert not records(kvseal, "erase-request", "erasure", "no-key")
+    assert not kvseal.records("erase-request", "erasure", "no-key")
     assert not list(kvseal.folder.glob("c.jws*"))
     done = kvseal.json("erase", "acme/app", "--yes", "-o", "c.jws")
     for count in "generations_destroyed", "keys_revoked":

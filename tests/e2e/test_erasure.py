@@ -1,7 +1,6 @@
 """Erasure from end to end: who goes cold, what old copies still open, and the certificate."""
 
 import base64
-import json
 import shutil
 
 import openai
@@ -111,7 +110,6 @@ def test_the_log_names_a_user_by_a_pseudonym_that_erasure_unlinks(kvseal):
     ask(alice, "two")
     kvseal.run("erase", "acme/app/alice", "-o", "alice.jws")
     ask(alice, "three")
-    records = [json.loads(line) for line in kvseal.run("audit", "export").stdout.splitlines()]
-    first, second, third = (r["user"] for r in records if r.get("kind") == "request")
+    first, second, third = (record["user"] for record in kvseal.records("request"))
     assert first == second != third
     kvseal.run("audit", "verify")

@@ -5,7 +5,7 @@ import secrets
 
 import pytest
 
-from erasure_rig import erase_own, is_warm, named, records
+from erasure_rig import erase_own, is_warm, named
 from harness import ask, document, wait_for
 from harness.fleet import Fleet, outcomes
 from test_preambles import PUBLIC, add, await_ready, cached
@@ -83,7 +83,7 @@ def test_a_user_erased_through_a_third_node_is_cold_on_all(fleet):
         assert not is_warm(named(node, app, "erin"), text)
         assert is_warm(named(node, app, "frank"), text)
         assert node.request("GET", "/v1/models", key=own_key).status == 401
-        (record,) = [r for r in records(node, "erasure-applied") if r["id"] == erasure["id"]]
+        (record,) = [r for r in node.records("erasure-applied") if r["id"] == erasure["id"]]
         assert record["seq"] == entry["record"]
 
     answer = erase_own(b, app, "user", "frank")
@@ -154,7 +154,7 @@ def check_return(c, client, text, erasure):
     c.becomes("leased")
 
     def since_erasure():
-        seen = records(c, "erasure-applied", "lease-regained")
+        seen = c.records("erasure-applied", "lease-regained")
         at = [record.get("id") for record in seen].index(erasure["id"])
         return [record["kind"] for record in seen[at:]]
 

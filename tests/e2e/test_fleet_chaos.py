@@ -9,7 +9,7 @@ from functools import partial
 
 from chaos_clients import Clients, admin
 from chaos_history import Fault
-from erasure_rig import claims_of, records
+from erasure_rig import claims_of
 from harness import model, wait_for
 from harness.fleet import Fleet, outcomes
 from steady_load import repeating
@@ -163,7 +163,7 @@ def check_evidence(fleet, erasures):
     a = fleet.nodes[0]
     for node in fleet.nodes:
         node.run("audit", "checkpoint")
-    logged = {r["erasure"]["id"] for node in fleet.nodes for r in records(node, "erasure")}
+    logged = {r["erasure"]["id"] for node in fleet.nodes for r in node.records("erasure")}
     for act in erasures:
         kept = admin(a, "/v1/certificates/get", {"id": act.reply["id"]})[1]
         assert kept["certificate"] == act.reply["certificate"] and act.reply["id"] in logged

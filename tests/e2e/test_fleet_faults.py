@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from erasure_rig import erase_own, records
+from erasure_rig import erase_own
 from harness import ROOT, document, wait_for
 from harness.fleet import Fleet, outcomes
 from harness.server import PATIENCE_S, Server
@@ -83,7 +83,7 @@ def test_a_command_returns_only_when_every_node_has_applied_it(fleet):
 
     a.run("rotate")
     for node in (a, b):
-        assert len(records(node, "trust-rotate")) == 1
+        assert len(node.records("trust-rotate")) == 1
         assert len(json.loads((node.state / "signing-keys.json").read_text())["keys"]) == 4
 
 
@@ -197,7 +197,7 @@ def test_an_erasing_node_that_wakes_after_a_takeover_certifies_nothing(fleet):
             pauses.enter_context(c.paused())
         (erasure,) = certificates(fleet, a, "fern")
     assert f"kvseal cert get {erasure['id']}" in erasing.result().stderr
-    logged = [r for node in fleet.nodes for r in records(node, "erasure") if r["org"] == "fern"]
+    logged = [r for node in fleet.nodes for r in node.records("erasure") if r["org"] == "fern"]
     assert len(logged) == 1
 
 

@@ -1,7 +1,5 @@
 """Requests through the gateway to a real engine: who is who, what passes, and who leaves."""
 
-import json
-
 import openai
 import pytest
 
@@ -124,8 +122,7 @@ def test_a_client_that_leaves_frees_its_slot_and_its_place_in_the_queue(serve, s
         wait_for(lambda: running(server) == 1, "the queued request to be cancelled")
     wait_for(lambda: running(server) == 0, "the working request to be cancelled")
     assert ask(server.client(key), "Hello").text
-    records = [json.loads(line) for line in server.run("audit", "export").stdout.splitlines()]
-    ends = [record["result"] for record in records if record.get("kind") == "request-end"]
+    ends = [record["result"] for record in server.records("request-end")]
     assert ends[:2] == ["client-left", "client-left"]
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from admin_port import KvsealWithAdmin
-from erasure_rig import erase_own, in_state, is_warm, named, owners, records
+from erasure_rig import erase_own, in_state, is_warm, named, owners
 from harness import wait_for
 
 HELD = ["a", "a/p", "a/p/u", "a/p/u/s"]
@@ -28,7 +28,7 @@ def test_a_hold_blocks_what_contains_it_or_lies_inside_and_no_more(own):
             assert post("erase", scope=scope, dry_run=True).status == (409 if blocked else 200)
             assert len(post("holds/list", scope=scope).json()["holds"]) == blocked
         assert post("holds/release", id=hold).status == 200
-    assert not records(server, "erasure")
+    assert not server.records("erasure")
     assert is_warm(named(server, server.key("a/p"), "u", "s"))
     assert post("erase", scope="a").status == 200
 
@@ -55,7 +55,7 @@ def test_a_hold_says_who_set_it_is_logged_and_outlasts_a_restart(configure):
     server.run("hold", "release", hold, "--by", "Counsel")
     server.run("hold", "release", hold, status=1)
     server.run("erase", "acme", "--yes", "-o", "c.jws")
-    logged = records(server, "hold-set", "erase-refused", "hold-release")
+    logged = server.records("hold-set", "erase-refused", "hold-release")
     assert [(r["kind"], r["hold"], r.get("by_name"), r["by"]["through"]) for r in logged] == [
         ("hold-set", hold, "Legal <b>", "state-folder"),
         ("erase-refused", hold, None, "gateway"),
@@ -69,7 +69,7 @@ def test_a_held_cache_still_expires(serve):
     alice = server.user("acme/app/alice")
     server.run("hold", "set", "acme/app/alice")
     is_warm(alice)
-    wait_for(lambda: records(server, "expiry"), "the expiry")
+    wait_for(lambda: server.records("expiry"), "the expiry")
     assert not is_warm(alice)
     server.run("erase", "acme/app/alice", "-o", "-", status=1)
 

@@ -61,7 +61,7 @@ def test_a_salt_is_honoured_for_a_grace_and_the_closing_record_counts_its_blocks
     wait_for(lambda: not any(lookup(client, salt, KEYS)), "the grace to end")
     assert lookup(client, None, KEYS) == [0] * 6
     assert put(client, salt, KEYS, BLOCKS) == [False] * 6
-    (record,) = wait_for(lambda: r.records("request-end"), "the closing record")
+    (record,) = wait_for(lambda: r.kvseal.records("request-end"), "the closing record")
     assert (record["blocks"]["written"], record["blocks"]["from_memory"]) == (3, 1)
     status = r.status()
     assert (status["clients"], status["blocks_written"], status["blocks_read"]) == (1, 3, 1)

@@ -26,12 +26,6 @@ def listed(kvseal):
     return kvseal.json("preamble", "list")["preambles"]
 
 
-def records(kvseal, kind):
-    return [
-        line for line in kvseal.run("audit", "export").stdout.splitlines() if f'"{kind}"' in line
-    ]
-
-
 def await_ready(kvseal):
     def states():
         return {each["state"] for entry in listed(kvseal) for each in entry["models"]}
@@ -85,7 +79,7 @@ def test_a_new_tenant_is_warm_on_the_preamble_and_on_nothing_private(serve):
     ).usage
     assert usage.input_tokens_details.cached_tokens == PUBLIC
     assert listed(kvseal)[0]["models"] == [state], "tenants added nothing to it"
-    assert not records(kvseal, "foreign-state")
+    assert "foreign-state" not in [record["alert"] for record in kvseal.records("alert")]
 
 
 def test_only_blocks_wholly_inside_the_text_are_public(kvseal):
@@ -151,13 +145,13 @@ def test_it_is_recomputed_after_restarts_and_gone_once_removed(configure):
     repeat = chat(ann)
     assert repeat.cached_tokens == repeat.prompt_tokens - 1, "her own blocks still follow it"
     os.kill(kvseal.engine_pid(), signal.SIGKILL)
-    wait_for(lambda: len(records(kvseal, "preamble-computed")) == 3, "a third computation")
+    wait_for(lambda: len(kvseal.records("preamble-computed")) == 3, "a third computation")
     assert cached(kvseal, "acme/web/bob") == PUBLIC
 
     kvseal.settings["models"] = [model(slots=1, args=["--rope-freq-base", 5000])]
     kvseal.write_settings()
     os.kill(kvseal.pid, signal.SIGHUP)
-    wait_for(lambda: len(records(kvseal, "preamble-computed")) == 4, "the changed model's")
+    wait_for(lambda: len(kvseal.records("preamble-computed")) == 4, "the changed model's")
     await_ready(kvseal)
     assert cached(kvseal, "acme/web/cy") == PUBLIC
 
@@ -165,7 +159,7 @@ def test_it_is_recomputed_after_restarts_and_gone_once_removed(configure):
     kvseal.run("preamble", "remove", entry["id"])
     assert cached(kvseal, "acme/web/di") == 0
     assert "no preamble" in kvseal.run("preamble", "remove", entry["id"], status=1).stderr
-    assert [len(records(kvseal, f"preamble-{act}")) for act in ("add", "remove")] == [1, 1]
+    assert [len(kvseal.records(f"preamble-{act}")) for act in ("add", "remove")] == [1, 1]
     kvseal.stop()
     assert listed(kvseal) == []
     for path in filter(os.path.isfile, kvseal.state.rglob("*")):
@@ -189,7 +183,7 @@ def test_neither_a_flood_nor_idleness_takes_it(serve):
     assert cached(kvseal, "acme/web/ann") == PUBLIC
     forgetful = kvseal.user("acme/ops/bob")
     assert [chat(forgetful).cached_tokens for _ in range(2)] == [PUBLIC, PUBLIC]
-    assert len(records(kvseal, "preamble-computed")) == 1
+    assert len(kvseal.records("preamble-computed")) == 1
 
 
 def test_what_does_not_fit_is_refused_with_the_cause(serve):
@@ -242,7 +236,7 @@ def test_an_org_admin_shares_only_inside_its_org_and_its_models(own):
     foreign = add(kvseal, "bolt", "--model", "tiny", text=document("bolt", 40))
     assert post("remove", id=shared["id"]).status == post("remove", id=foreign["id"]).status == 404
     assert post("remove", id=ours["id"]).status == 200
-    assert '"role":"org-admin"' in records(kvseal, "preamble-add")[0]
+    assert kvseal.records("preamble-add")[0]["by"]["role"] == "org-admin"
 
 
 @pytest.mark.single_node

@@ -19,10 +19,6 @@ def tier(kvseal, place=0):
     return kvseal.json("status", status=None)["tiers"][place]
 
 
-def records(kvseal):
-    return [json.loads(line) for line in kvseal.run("audit", "export").stdout.splitlines()]
-
-
 class Site:
     """One slot, so that `again` can be warm only from a tier."""
 
@@ -79,7 +75,7 @@ def test_it_holds_nothing_readable_and_serves_only_the_owner(
     source = f"from_{server.tier()['type']}"
 
     def tallied(name):
-        return sum(record.get("blocks", {}).get(name, 0) for record in records(kvseal))
+        return sum(record.get("blocks", {}).get(name, 0) for record in kvseal.records())
 
     wait_for(lambda: tallied(source) >= 2 * blocks, "the tally")
     assert tallied("from_disk") == tallied("from_memory") == 0
@@ -103,7 +99,7 @@ def test_damaged_killed_or_absent_at_the_start_it_costs_a_recompute(kind, own, s
     server.write(c, values[c][:-1] + bytes([values[c][-1] ^ 1]))
     server.write(d, values[d][:1000])
     assert site.again() < site.whole - 32
-    assert any("block-tampered" in record.values() for record in records(site.kvseal))
+    assert any("block-tampered" in record.values() for record in site.kvseal.records())
     wait_for(lambda: site.again() == site.whole, "the blocks to be written again")
 
     server.kill()

@@ -90,9 +90,8 @@ def test_an_orgs_auditor_gets_that_org_and_is_logged(server):
     report = server.json("report", *remote)
     assert report["org"] == "acme"
     assert "outside" in server.run("report", "globex", *remote, status=1).stderr
-    records = map(json.loads, server.run("audit", "export").stdout.splitlines())
-    (record,) = [each for each in records if each.get("report", {}).get("id") == report["id"]]
-    assert (record["kind"], record["org"], record["by"]["id"]) == ("report", "acme", made["id"])
+    (record,) = [each for each in server.records("report") if each["report"]["id"] == report["id"]]
+    assert (record["org"], record["by"]["id"]) == ("acme", made["id"])
 
 
 def test_wrong_requests_name_their_cause(server, configure):

@@ -11,7 +11,7 @@ import anthropic
 import psutil
 import pytest
 
-from erasure_rig import claims_of, records
+from erasure_rig import claims_of
 from harness import ROOT, TINY, Kvseal, ask, document, freeze, model, wait_for
 from harness.wire import Wire
 from salted_mock import CHAT, EMBEDDINGS, MESSAGES, RESPONSES, engine_fixture, proofs  # noqa: F401
@@ -83,7 +83,7 @@ def test_a_repeat_is_answered_whole_or_streamed_and_is_logged_and_metered(gatewa
 
     def ends():
         """In any order: the first request's record waits for its saves."""
-        found = [each for each in records(gateway, "request-end") if org in str(each)]
+        found = [each for each in gateway.records("request-end") if org in str(each)]
         return len(found) == 3 and found
 
     assert sum("exact" in str(each) for each in wait_for(ends, "the records")) == 2
@@ -349,7 +349,7 @@ def test_a_reload_may_take_the_embeddings_model_from_requests_in_their_timing_no
     body = json.dumps({"model": "tiny", "temperature": 0, "messages": turns}).encode()
 
     def logged(kind):
-        return sum("acme" in str(each) for each in records(kvseal, kind))
+        return sum("acme" in str(each) for each in kvseal.records(kind))
 
     with ExitStack() as stack:
         for _ in range(4):

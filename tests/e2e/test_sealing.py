@@ -1,6 +1,5 @@
 """What lies in kvseal's files, and what happens when someone changes it."""
 
-import json
 import struct
 
 import pytest
@@ -126,7 +125,6 @@ def test_a_damaged_block_gives_a_miss_an_alert_and_the_right_answer(kvseal, dama
     reply = ask(alice, TEXT, top_logprobs=5)
     assert reply.cached_tokens < cold.prompt_tokens - 32
     assert logprob_gap(cold, reply) < 0.1
-    records = map(json.loads, kvseal.run("audit", "export").stdout.splitlines())
-    assert any(r.get("kind") == "alert" and "block-tampered" in r.values() for r in records)
+    assert any("block-tampered" in record.values() for record in kvseal.records("alert"))
     kvseal.restart()
     assert ask(alice, TEXT).cached_tokens == cold.prompt_tokens - 1

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from erasure_rig import claims_of, erase_own, is_warm, named, owners, records, verify
+from erasure_rig import claims_of, erase_own, is_warm, named, owners, verify
 from harness import wait_for
 
 
@@ -31,7 +31,7 @@ def test_a_user_erases_a_session_and_then_itself_and_keeps_its_key(serve):
     assert erasure["requested_by"]["through"] == "gateway"
     (server.folder / "c.jws").write_text(server.run("cert", "get", done["id"]).stdout)
     verify(server, "c.jws")
-    assert erasure["user"] not in [record["user"] for record in records(server, "request")[-3:]]
+    assert erasure["user"] not in [record["user"] for record in server.records("request")[-3:]]
 
     # What she has cached since can still be erased by her name.
     again = server.json("erase", "acme/app/alice", "-o", "c.jws")
@@ -75,7 +75,7 @@ def test_what_is_not_plainly_asked_for_is_refused(idle):
     assert idle.request("POST", "/v1/erase", b" " * 2000, alice).status == 413
     idle.run("policy", "set", "acme/app", "networks=192.0.2.0/24")
     assert erase_own(idle, alice, "user").status == 403
-    assert not records(idle, "erasure")
+    assert not idle.records("erasure")
     idle.run("policy", "unset", "acme/app", "networks")
     assert erase_own(idle, alice, "user", "alice").status == 200
 

@@ -1,6 +1,5 @@
 """What kvseal says of the only replica of its only model."""
 
-import json
 from typing import Any
 
 from harness import Kvseal, wait_for
@@ -31,5 +30,4 @@ def verdicts(kvseal: Kvseal) -> dict[str, str]:
 
 def alerts(kvseal: Kvseal) -> list[Any]:
     """As the audit log has them."""
-    records = map(json.loads, kvseal.run("audit", "export").stdout.splitlines())
-    return [record for record in records if record.get("kind") == "alert"]
+    return kvseal.records("alert")
