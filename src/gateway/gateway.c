@@ -73,6 +73,8 @@ kvs_status gateway_bind(const settings *s, gateway **out) {
         return FAIL_NO_MEMORY();
     pthread_mutex_init(&g->mutex, NULL);
     pthread_mutex_init(&g->refusals.mutex, NULL);
+    g->bodies.holders = "large requests that wait for an answer";
+    g->replies.holders = "large replies that their clients have yet to read";
     TRY(lineup_new(s, 0, &g->lineup));
     TRY(self_erase_open(&g->erasures));
     TRY(recall_desk_open(&g->recalls));

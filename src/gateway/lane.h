@@ -3,10 +3,10 @@
 
 #include <stdatomic.h>
 
-#include "gateway/budget.h"
 #include "gateway/gateway.h"
 #include "gateway/refusal.h"
 #include "gateway/traffic.h"
+#include "http/budget.h"
 #include "http/client.h"
 #include "http/server.h"
 #include "http/tls.h"
@@ -54,7 +54,7 @@ struct gateway {
     size_t lane_count;
     size_t next_lane; /* for proofs */
     _Atomic size_t connections;
-    budget bodies;
+    budget bodies, replies;
     struct self_erase_desk *erasures;
     struct recall_desk *recalls;
     refusal_tally refusals;

@@ -111,6 +111,7 @@ static void release(request *r, call_end end) {
 
 static void on_settled(job *j) {
     request *r = CONTAINER_OF(j, request, step);
+    budget_release(&r->reply_claim);
     if (!r->answered) {
         relay_cleanup(&r->relay);
         if (r->relay.recording)
@@ -163,6 +164,17 @@ static void begin(request *r, const buf *events) {
     r->sink->begin(r);
 }
 
+/* Fails the request if there is no room for so much of its reply. */
+static bool hold_reply(request *r, size_t bytes) {
+    kvs_status status = budget_raise(&r->lane->gateway->replies, r->org, bytes, &r->reply_claim);
+    if (status == KVS_OK)
+        return true;
+    budget_release(&r->reply_claim);
+    r->reached_engine = true;
+    fail(r, refusal_of(status, "too_many_large_replies"));
+    return false;
+}
+
 static void on_data(http_call *call, buf *received) {
     request *r = CONTAINER_OF(call, request, call);
     if (!is_stream(r)) {
@@ -170,6 +182,8 @@ static void on_data(http_call *call, buf *received) {
             r->reached_engine = true;
             status_set("the engine's reply is larger than %d bytes", RELAY_MAX_REPLY);
             fail(r, (refusal){502, "bad_engine_reply", status_message()});
+            release(r, CALL_ABANDONED);
+        } else if (!hold_reply(r, received->len)) {
             release(r, CALL_ABANDONED);
         }
         return;
@@ -211,14 +225,16 @@ static void end_stream(request *r, buf *received) {
 static void end_whole(request *r, slice body) {
     buf *json = fresh_output(r);
     int code = r->call.status;
-    if (relay_whole(&r->relay, code, body, json) == KVS_OK) {
+    if (relay_whole(&r->relay, code, body, json) != KVS_OK) {
+        if ((code != 429 && code < 500) || !fail_over(r))
+            fail(r, r->relay.why);
+        release(r, CALL_REJECTED);
+    } else if (!hold_reply(r, json->len)) {
+        release(r, CALL_COMPLETE);
+    } else {
         complete(r);
         r->sink->reply(r, buf_slice(json));
-        return;
     }
-    if ((code != 429 && code < 500) || !fail_over(r))
-        fail(r, r->relay.why);
-    release(r, CALL_REJECTED);
 }
 
 static void send_to_engine(request *r, bool fresh);

@@ -42,7 +42,8 @@ struct request {
     size_t body_size;
     bool reached_engine; /* it may have done work; known by the time that the answer ends */
 
-    budget_claim claim; /* released as soon as the body is no longer needed */
+    budget_claim claim;       /* released as soon as the body is no longer needed */
+    budget_claim reply_claim; /* for a reply that is not streamed; `reply` may take it */
     buf body;
     relay relay;
     http_call call;

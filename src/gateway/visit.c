@@ -66,6 +66,7 @@ static void reply(request *r, slice json) {
     SCOPED(buf) headers = BUF_ON(room);
     visit *v = visit_of(r);
     note_first_byte(v);
+    http_reply_hold(v->exchange, &r->reply_claim);
     http_reply(conclude(v, "ok"), 200, "application/json", write_headers(r, &headers), json);
 }
 

@@ -36,6 +36,7 @@ void connection_drop(connection *c) {
     if (options_of(c)->connections)
         (*options_of(c)->connections)--;
     stream_close(&c->stream);
+    budget_release(&c->unsent);
     abandon_exchange(c);
 }
 
@@ -74,6 +75,8 @@ void connection_finish(connection *c) {
     buf_cleanup(&c->exchange.body);
     c->exchange = (http_exchange){0};
     c->congested = c->begun = false;
+    if (!stream_queued(&c->stream))
+        budget_release(&c->unsent);
     if (!c->keep_alive) {
         stream_shutdown(&c->stream);
         stream_pause(&c->stream, false);
@@ -192,6 +195,7 @@ static void on_ended(stream *s, kvs_status status) {
 
 static void on_drained(stream *s) {
     connection *c = CONTAINER_OF(s, connection, stream);
+    budget_release(&c->unsent);
     if (c->state == FLUSHING) {
         connection_finish(c);
     } else if (c->state == LEAVING) {

@@ -41,8 +41,9 @@ typedef struct {
     http_server *server;
     list link;
     http_parser parser;
-    buf ahead;  /* pipelined input */
-    job resume; /* reads `ahead` */
+    buf ahead;           /* pipelined input */
+    job resume;          /* reads `ahead` */
+    budget_claim unsent; /* see http_reply_hold */
     struct sockaddr_in6 peer;
     size_t body_due; /* the deadline is renewed once the body is this long */
     connection_state state;

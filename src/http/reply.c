@@ -98,6 +98,11 @@ void http_reply(http_exchange *x, int status, const char *content_type, slice he
     connection_finish(c);
 }
 
+void http_reply_hold(http_exchange *x, budget_claim *claim) {
+    CONTAINER_OF(x, connection, exchange)->unsent = *claim;
+    *claim = (budget_claim){0};
+}
+
 void http_reply_begin(http_exchange *x, int status, const char *content_type, slice headers) {
     send_head(CONTAINER_OF(x, connection, exchange), status, content_type, headers, NULL);
 }

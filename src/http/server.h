@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/buf.h"
+#include "http/budget.h"
 #include "http/loop.h"
 
 typedef struct http_server http_server;
@@ -76,6 +77,9 @@ const struct sockaddr *http_peer(const http_exchange *x);
 
 /* A whole reply. `headers` is empty, or lines that each end in CRLF. Ends the exchange. */
 void http_reply(http_exchange *x, int status, const char *content_type, slice headers, slice body);
+/* Just before http_reply: takes the claim over, and releases it once the client has the reply or
+ * has left. Its budget must outlive the server. */
+void http_reply_hold(http_exchange *x, budget_claim *claim);
 
 /* A streamed reply. Each write leaves at once; false asks the caller to wait for `drained`. */
 void http_reply_begin(http_exchange *x, int status, const char *content_type, slice headers);

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import select
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -162,6 +163,33 @@ def test_one_orgs_uploads_are_bounded_and_leave_room_for_another(proven):
         answer = wires[sockets.index(refused)].response()
         assert (answer.status, answer.json()["error"]["code"]) == (429, "too_many_large_requests")
         assert chat(proven, proven.key("b/p/u"), "Hello").status == 200
+
+
+def test_one_orgs_unread_replies_are_bounded_and_leave_room_for_another(mock, proven, monkeypatch):
+    reply = reply_for(CHAT, 10, 0)
+    reply["choices"][0]["message"]["content"] = "x" * (60 << 20)
+    large = json.dumps(reply)
+    monkeypatch.setattr(mock, "answer", lambda *_: (200, large))
+    key = proven.key("a/p/u")
+    with ExitStack() as stack:
+
+        def unread():
+            wire = stack.enter_context(Wire(proven.port, receive_buffer=1 << 18))
+            wire.post(key, chat_body(model="m"))
+            assert wire.socket.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
+            return wire
+
+        reads, leaves, *_ = [unread() for _ in range(8)]
+        refusal = chat(proven, key, "Hello")
+        assert refusal.status == 429
+        assert refusal.json()["error"]["code"] == "too_many_large_replies"
+        assert chat(proven, proven.key("b/p/u"), "Hello").status == 200
+
+        # Each way of being done with a reply makes room for one more.
+        assert len(reads.response().body) > 60 << 20
+        unread()
+        leaves.socket.close()
+        unread()
 
 
 def test_no_text_crosses_between_tenants_under_load(kvseal):

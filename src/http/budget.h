@@ -1,4 +1,4 @@
-/* Bounds the memory that request bodies hold, in all and for each org. Any thread may call. */
+/* Bounds the memory that bodies of one sort hold, in all and for each org. Any thread may call. */
 #pragma once
 
 #include "base/slice.h"
@@ -10,12 +10,12 @@
 /* Orgs are spread over this many counters by a hash of their name. */
 enum { BUDGET_SHARES = 1024 };
 
-/* Zero-initialise it. */
 typedef struct {
+    const char *holders; /* names them in a refusal; the rest starts as zero */
     _Atomic size_t total, shares[BUDGET_SHARES];
 } budget;
 
-/* What one request holds. Zero-initialise it. */
+/* What one body holds. Zero-initialise it. */
 typedef struct {
     budget *budget;
     _Atomic size_t *share;

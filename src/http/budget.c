@@ -1,4 +1,4 @@
-#include "gateway/budget.h"
+#include "http/budget.h"
 
 #include <stdatomic.h>
 
@@ -19,10 +19,8 @@ kvs_status budget_raise(budget *b, slice org, size_t bytes, budget_claim *claim)
     size_t share = atomic_fetch_add(claim->share, more) + more;
     claim->bytes = bytes;
     if (total > BUDGET_TOTAL || share > BUDGET_PER_ORG)
-        return FAIL(KVS_BUSY,
-                    "large requests that wait for an answer may hold %zu MiB for one org "
-                    "and %zu MiB in all; try again",
-                    BUDGET_PER_ORG >> 20, BUDGET_TOTAL >> 20);
+        return FAIL(KVS_BUSY, "%s may hold %zu MiB for one org and %zu MiB in all; try again",
+                    b->holders, BUDGET_PER_ORG >> 20, BUDGET_TOTAL >> 20);
     return KVS_OK;
 }
 
