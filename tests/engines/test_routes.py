@@ -1,6 +1,7 @@
 """Every generating route passes the pair on both engines, through the official clients."""
 
 import time
+from itertools import product
 
 import openai
 import psutil
@@ -68,6 +69,23 @@ def test_a_prompt_past_the_context_is_the_clients_fault(gateway, keys):
         with pytest.raises(Exception, match="context length") as refused:
             send(gateway, keys[0], fresh_text(5000), False)
         assert refused.value.status_code == 400
+
+
+def test_no_bias_or_penalty_takes_the_engine_from_another_user(engine, gateway, keys):
+    def status(**fields):
+        with Wire(gateway.port) as wire:
+            return wire.post(keys[0], chat_body(temperature=0.01, **fields)).response().status
+
+    for penalty in 1e-40, 1e39:
+        assert status(repetition_penalty=penalty) == 400
+    assert status(logit_bias={"5": 1e39}) == 400
+    is_vllm = engine.name == "vllm"
+    assert status(logit_bias=dict.fromkeys(range(1025), 1)) == (400 if is_vllm else 200)
+    # SGLang itself refuses a penalty above 2.
+    for penalty, bias in product((1e-12, 1e12 if is_vllm else 2), (-1e12, 1e12)):
+        biases = dict.fromkeys(range(1024), bias)
+        assert status(repetition_penalty=penalty, logit_bias=biases) == 200
+    assert chat(gateway, keys[1], fresh_text(), False).prompt_tokens
 
 
 SIDE_ROUTES = """/metrics /load /version /tokenize /detokenize /invocations /pooling /score /rerank

@@ -1,6 +1,6 @@
 """PyTorch stand-ins for the kernels that a text decoder needs.
 
-No speculation, windows or ALiBi.
+No speculation, windows or ALiBi, and no `allowed_token_ids` or `min_tokens`.
 """
 
 import torch
@@ -76,6 +76,12 @@ def post_update_cpu(rows, done, last, counts, sampled, n_sampled, _rejected, sta
             total[row] += 1
             if counts is not None:
                 counts[row, token] += 1
+
+
+@stand_in
+def apply_logit_bias_cpu(logits, rows, _positions, _n_allowed, _allowed, counts, ids, biases, *_):
+    for i, row in enumerate(rows.tolist()):
+        logits[i, ids[row, : counts[row]].long()] += biases[row, : counts[row]]
 
 
 @stand_in
