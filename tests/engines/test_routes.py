@@ -88,6 +88,22 @@ def test_no_bias_or_penalty_takes_the_engine_from_another_user(engine, gateway, 
     assert chat(gateway, keys[1], fresh_text(), False).prompt_tokens
 
 
+def test_no_token_id_takes_the_engine_from_another_user(engine, gateway, keys):
+    def complete(server, key, prompt, **fields):
+        reply = server.client(key).completions.create(
+            model=MODEL, prompt=prompt, max_tokens=4, temperature=0, **fields
+        )
+        return reply.choices[0].text
+
+    last = 49151  # of the model's vocabulary
+    for prompt in [5, last + 1], [[5], [99_999_999]], [5, -1], [2**32 + 5]:
+        with pytest.raises(openai.BadRequestError):
+            complete(gateway, keys[0], prompt)
+    for fields in {}, {"logit_bias": {"500": 100}}:
+        own = complete(engine, "bare", [5, last, 600], **fields)
+        assert own and complete(gateway, keys[1], [5, last, 600], **fields) == own
+
+
 SIDE_ROUTES = """/metrics /load /version /tokenize /detokenize /invocations /pooling /score /rerank
 /classify /v1/score /v1/rerank /pause /abort_requests /update_weights /reset_prefix_cache
 /collective_rpc /kv_event_sources /v1/load_lora_adapter /inference/v1/generate /generate /encode

@@ -122,6 +122,27 @@ static void test_a_pattern_that_llama_server_would_fail_on_is_refused(void **sta
     }
 }
 
+static void test_sglang_is_made_to_check_a_prompts_highest_token(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{'prompt':[0]}", "'logit_bias':{'0':0}"},
+        {"{'prompt':[[5,9],[7]],'logit_bias':{ }}", "'logit_bias':{'9':0}"},
+        {"{'prompt':[9],'logit_bias':null}", "'logit_bias':{'9':0}"},
+        {"{'logit_bias':{'5':1,'6':2},'prompt':[9]}", "'logit_bias':{'9':0,'5':1,'6':2}"},
+        {"{'prompt':[9],'logit_bias':{'9':-100}}", "'logit_bias':{'9':-100}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(dialogue) d = {"/v1/completions", {.engine = ENGINE_SGLANG}};
+        assert_ok(dialogue_ask(&d, cases[i][0]));
+        assert_has(&d.sent, cases[i][1]);
+    }
+    SCOPED(dialogue) text = {"/v1/completions", {.engine = ENGINE_SGLANG}};
+    SCOPED(dialogue) other = {"/v1/completions", {.engine = ENGINE_VLLM}};
+    assert_ok(dialogue_ask(&text, "{'prompt':'9'}"));
+    assert_ok(dialogue_ask(&other, "{'prompt':[9]}"));
+    assert_false(dialogue_has(&text.sent, "logit_bias") || dialogue_has(&other.sent, "logit_bias"));
+}
+
 static void test_refusals_name_the_field(void **state) {
     (void)state;
     static const char *const cases[][3] = {
@@ -139,6 +160,9 @@ static void test_refusals_name_the_field(void **state) {
         {"/v1/completions", "{'prompt':'a','prompt_embeds':'AA'}", "prompt_embeds"},
         {"/v1/completions", "{'prompt':'a','echo':true}", "echo"},
         {"/v1/embeddings", "{'input':[{'image':'file:///a'}]}", "input"},
+        {"/v1/completions", "{'prompt':[5,-1]}", "prompt"},
+        {"/v1/completions", "{'prompt':[[4294967301],[5]]}", "prompt"},
+        {"/v1/embeddings", "{'input':[1.5]}", "input"},
         {"/v1/embeddings", "{" HI "}", "input"},
         {"/v1/embeddings", "{'input':'a','encoding_format':'bytes'}", "encoding_format"},
         {"/v1/embeddings", "{'input':'a','dimensions':8}", "dimensions"},
@@ -264,6 +288,7 @@ int main(void) {
         cmocka_unit_test(test_tensorrt_gets_only_fields_that_it_declares),
         cmocka_unit_test(test_a_limit_past_32_bits_does_not_wrap_on_llama_server),
         cmocka_unit_test(test_a_pattern_that_llama_server_would_fail_on_is_refused),
+        cmocka_unit_test(test_sglang_is_made_to_check_a_prompts_highest_token),
         cmocka_unit_test(test_refusals_name_the_field),
         cmocka_unit_test(test_echo_goes_to_engines_that_honour_it),
         cmocka_unit_test(test_a_reply_has_nothing_of_the_engines),

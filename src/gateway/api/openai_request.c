@@ -1,20 +1,11 @@
 /* What a chat or completions request may carry to an engine. */
-#include <math.h>
-
+#include "gateway/api/bounds.h"
 #include "gateway/api/media.h"
 #include "gateway/api/openai.h"
 #include "gateway/api/schema.h"
 #include "json/write.h"
 
 enum { MAX_CHOICES = 128, MAX_TOP_LOGPROBS = 20 };
-
-/* vLLM takes biases and penalties that overflow its 32-bit logits, and a sampler that fails on
- * those ends every tenant's requests. Within this bound and its inverse, their product stays
- * finite. */
-#define MOST_SWAY 1e12
-
-/* vLLM counts them only in its worker, which it ends by refusing. */
-enum { VLLM_MAX_BIASES = 1024 };
 
 /* TensorRT-LLM refuses a request with a field that it does not declare. */
 enum { TENSORRT = 1 << ENGINE_TENSORRT_LLM };
@@ -44,27 +35,6 @@ kvs_status openai_write_top_logprobs(conversion *c, const jnode *value, buf *out
 
 static kvs_status write_logprobs(conversion *c, const jnode *value, buf *out) {
     return write_top(c, "logprobs", value, out);
-}
-
-static kvs_status write_bias(conversion *c, const jnode *value, buf *out) {
-    if (c->model->engine == ENGINE_VLLM && jnode_count(value) > VLLM_MAX_BIASES)
-        return SHAPE_REFUSE(c, "logit_bias", "may name at most 1024 tokens for this model");
-    double bias;
-    JNODE_EACH_KEY(token, value)
-        if (!jnode_double(token + 1, &bias) || fabs(bias) > MOST_SWAY)
-            return SHAPE_REFUSE(c, "logit_bias", "must map tokens to numbers from -1e12 to 1e12");
-    jwrite_raw(out, "logit_bias", jnode_raw(value));
-    return KVS_OK;
-}
-
-/* What 0 and less mean is left to the engine. */
-static kvs_status write_penalty(conversion *c, const jnode *value, buf *out) {
-    double factor;
-    if (!jnode_double(value, &factor) || factor > MOST_SWAY ||
-        (factor > 0 && factor < 1 / MOST_SWAY))
-        return SHAPE_REFUSE(c, "repetition_penalty", "must be from 1e-12 to 1e12");
-    jwrite_raw(out, "repetition_penalty", jnode_raw(value));
-    return KVS_OK;
 }
 
 static kvs_status note_stream_options(conversion *c, const jnode *value, buf *out) {
@@ -115,9 +85,9 @@ static const field sampling[] = {
     {"stop", IS_STRING | IS_ARRAY, shape_plain},
     {"presence_penalty", IS_NUMBER},
     {"frequency_penalty", IS_NUMBER},
-    {"repetition_penalty", IS_NUMBER, .write = write_penalty},
+    {"repetition_penalty", IS_NUMBER, .write = bounds_write_penalty},
     {"repeat_penalty", IS_NUMBER, .not_for = TENSORRT},
-    {"logit_bias", IS_OBJECT, .write = write_bias},
+    {"logit_bias", IS_OBJECT, .write = shape_later},
     {"ignore_eos", IS_BOOL},
     {"response_format", IS_OBJECT, response_format},
     {"prompt_embeds", .refused = "is not supported; send text"},
@@ -227,6 +197,7 @@ kvs_status openai_write_prompt(conversion *c, const char *key, const jnode *valu
             return SHAPE_REFUSE(c, key,
                                 "must be a string, an array of tokens, or 1 to 2048 of either");
     }
+    TRY(bounds_check_tokens(c, key, value));
     jwrite_raw(out, key, jnode_raw(value));
     return KVS_OK;
 }
@@ -285,6 +256,8 @@ static kvs_status rebuild(conversion *c, const field *shape, const jnode *body, 
     buf_u8(out, '{');
     TRY(shape_request(c, shape, NULL, body, out));
     TRY(write_limit(c, body, out));
+    const jnode *prompt = shape == completions ? jnode_get(body, "prompt") : NULL;
+    TRY(bounds_write_biases(c, jnode_get(body, "logit_bias"), prompt, out));
     /* Usage is always asked for, to be metered; with every event where that is offered, so that a
      * stream which is cut has a count too. */
     if (c->stream || is_gathered(c, body)) {
