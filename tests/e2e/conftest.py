@@ -1,6 +1,7 @@
 """Fixtures that give a test real servers, and fail it if one of them does not end cleanly."""
 
 import os
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,7 @@ from root_keepers import Vault  # noqa: E402
 ON_POSTGRES = os.environ.get("KVSEAL_TEST_DATABASE") == "postgres"
 # Started last, these would keep one worker busy long after the others had finished.
 LONGEST = ("power_cuts", "fleet_chaos", "fleet_rolling", "packages", "crashes", "load", "drill")
+DAY_S, LONGEST_TEST_S = 86400, 90
 
 
 def pytest_collection_modifyitems(items):
@@ -23,6 +25,9 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     if ON_POSTGRES and item.get_closest_marker("single_node"):
         pytest.skip("it is about a single node's files")
+    # Budgets and usage begin anew at midnight UTC, which must not fall inside a test.
+    if (left_s := -time.time() % DAY_S) < LONGEST_TEST_S:
+        time.sleep(left_s + 1)
 
 
 @pytest.fixture(scope="session", autouse=ON_POSTGRES)

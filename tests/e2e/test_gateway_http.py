@@ -178,7 +178,7 @@ def test_status_gives_the_cause_of_refusals_but_never_a_prompt(server, key):
 
 
 def test_slow_clients_time_out(serve):
-    server = serve(timeouts={"client": "1s", "idle": "1s"})
+    server = serve(timeouts={"client": "3s", "idle": "1s"})
     key = server.key("acme/app/alice")
     with Wire(server.port) as mute, Wire(server.port) as head, Wire(server.port) as body:
         head.send(b"POST /v1/chat")

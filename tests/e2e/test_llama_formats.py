@@ -7,6 +7,7 @@ import pytest
 
 from harness import LLAMA_SERVER, ask, document, logprob_gap, model, wait_for
 from harness.chat import reused
+from harness.wire import Wire, chat_body
 from llama_models import write_model
 from llama_wrapper import wrap
 
@@ -115,10 +116,12 @@ def test_a_reply_does_not_wait_for_its_save_but_a_repeat_does(wrapped):
 
 def test_an_abandoned_request_that_arrives_late_never_meets_the_next_tenant(wrapped):
     kvseal = wrapped("plain")
-    ann, bob = kvseal.user("acme/web/ann"), kvseal.user("acme/web/bob")
-    (kvseal.folder / "late").touch()
-    with pytest.raises(openai.APITimeoutError):
-        ask(ann, document(1), timeout=1)
+    ann, bob = kvseal.key("acme/web/ann"), kvseal.user("acme/web/bob")
+    late = kvseal.folder / "late"
+    late.touch()
+    with Wire(kvseal.port) as wire:
+        wire.post(ann, chat_body(document(1)))
+        wait_for(lambda: not late.exists(), "the request to be on its way")
     assert ask(bob, document(1)).cached_tokens == 0
     assert (kvseal.folder / "arrived").exists()
 

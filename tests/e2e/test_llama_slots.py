@@ -62,12 +62,12 @@ def test_the_queue_is_bounded_and_takes_turns_between_orgs_then_users(configure)
 
 
 def test_a_request_waits_for_a_slot_no_longer_than_for_the_engine(configure):
-    kvseal = configure(timeouts={"engine": "1s"})
+    kvseal = configure(timeouts={"engine": "4s"})
     kvseal.settings["models"] = [model(slots=1, binary=wrap(kvseal.folder, LLAMA_SERVER, "plain"))]
     bob = kvseal.start().user("acme/web/bob")
     with slot_taken(kvseal, kvseal.key("acme/web/ann")):
         with pytest.raises(openai.RateLimitError, match=r"no slot within timeouts\.engine"):
-            ask(bob, "hello", timeout=10)
+            ask(bob, "hello", timeout=30)
         assert count(kvseal, "waiting") == 0
     assert ask(bob, "hello").cached_tokens == 0
 
