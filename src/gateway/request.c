@@ -28,6 +28,7 @@ static void drop_body(request *r) {
 
 void request_cleanup(request *r) {
     drop_body(r);
+    budget_release(&r->reply_claim);
     relay_cleanup(&r->relay);
     conversion_cleanup(&r->conversion);
     pin_release(r->stand_in);
@@ -164,14 +165,21 @@ static void begin(request *r, const buf *events) {
     r->sink->begin(r);
 }
 
+kvs_status request_claim_reply(request *r, size_t bytes, refusal *why) {
+    budget_release(&r->reply_claim);
+    kvs_status status = budget_raise(&r->lane->gateway->replies, r->org, bytes, &r->reply_claim);
+    if (status != KVS_OK)
+        budget_release(&r->reply_claim);
+    return refusal_from(status, "too_many_large_replies", why);
+}
+
 /* Fails the request if there is no room for so much of its reply. */
 static bool hold_reply(request *r, size_t bytes) {
-    kvs_status status = budget_raise(&r->lane->gateway->replies, r->org, bytes, &r->reply_claim);
-    if (status == KVS_OK)
+    refusal why;
+    if (request_claim_reply(r, bytes, &why) == KVS_OK)
         return true;
-    budget_release(&r->reply_claim);
     r->reached_engine = true;
-    fail(r, refusal_of(status, "too_many_large_replies"));
+    fail(r, why);
     return false;
 }
 

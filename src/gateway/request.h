@@ -43,7 +43,7 @@ struct request {
     bool reached_engine; /* it may have done work; known by the time that the answer ends */
 
     budget_claim claim;       /* released as soon as the body is no longer needed */
-    budget_claim reply_claim; /* for a reply that is not streamed; `reply` may take it */
+    budget_claim reply_claim; /* for a reply that is held whole; the sink may take it */
     buf body;
     relay relay;
     http_call call;
@@ -61,6 +61,9 @@ KVS_MUST_USE kvs_status request_prepare(request *r, const api *a, pin *p, const 
 
 /* From here on the request lives until `settled`, which never comes from inside a call. */
 void request_run(request *r);
+
+/* Sets `reply_claim` to `bytes`. Without room it is left empty, and `why` is filled in. */
+KVS_MUST_USE kvs_status request_claim_reply(request *r, size_t bytes, refusal *why);
 
 /* The client has left: stops the work, and calls nothing more but `settled`. */
 void request_cancel(request *r);

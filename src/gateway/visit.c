@@ -91,6 +91,7 @@ static bool write_events(request *r, slice events) {
 static void end(request *r, slice events, const refusal *why) {
     if (why)
         refusal_tally_add(&r->lane->gateway->refusals, why);
+    http_reply_hold(visit_of(r)->exchange, &r->reply_claim);
     http_reply_end(conclude(visit_of(r), why ? why->code : "ok"), events);
 }
 

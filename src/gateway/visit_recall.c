@@ -101,6 +101,8 @@ static void answer_from_cache(visit *v) {
     SCOPED(buf) out = {0};
     refusal why;
     kvs_status status = refusal_from(replay(r, &v->recall->recording, &out), NULL, &why);
+    if (status == KVS_OK)
+        status = request_claim_reply(r, out.len, &why);
     recall_free(TAKE(v->recall));
     recall_count(r->lane->gateway->recalls, v->recalled);
     r->conversion.tokens.cached = r->conversion.tokens.prompt;

@@ -77,8 +77,8 @@ const struct sockaddr *http_peer(const http_exchange *x);
 
 /* A whole reply. `headers` is empty, or lines that each end in CRLF. Ends the exchange. */
 void http_reply(http_exchange *x, int status, const char *content_type, slice headers, slice body);
-/* Just before http_reply: takes the claim over, and releases it once the client has the reply or
- * has left. Its budget must outlive the server. */
+/* Just before the exchange is ended: takes the claim over, and releases it once the client has the
+ * reply or has left. Its budget must outlive the server. */
 void http_reply_hold(http_exchange *x, budget_claim *claim);
 
 /* A streamed reply. Each write leaves at once; false asks the caller to wait for `drained`. */

@@ -165,28 +165,39 @@ def test_one_orgs_uploads_are_bounded_and_leave_room_for_another(proven):
         assert chat(proven, proven.key("b/p/u"), "Hello").status == 200
 
 
-def test_one_orgs_unread_replies_are_bounded_and_leave_room_for_another(mock, proven, monkeypatch):
-    reply = reply_for(CHAT, 10, 0)
-    reply["choices"][0]["message"]["content"] = "x" * (60 << 20)
-    large = json.dumps(reply)
-    monkeypatch.setattr(mock, "answer", lambda *_: (200, large))
-    key = proven.key("a/p/u")
+def test_one_orgs_unread_replies_are_bounded_and_leave_room_for_another(mock, serve, monkeypatch):
+    def answer_with(size):
+        reply = reply_for(CHAT, 10, 0)
+        reply["choices"][0]["message"]["content"] = "x" * size
+        text = json.dumps(reply)
+        monkeypatch.setattr(mock, "answer", lambda *_: (200, text))
+
+    kvseal = serve(models=[mock.entry()], cache={"responses": "exact"}, timeouts={"client": "10m"})
+    proofs(kvseal, mock)
+    key = kvseal.key("a/p/u")
+    answer_with(500_000)
+    wait_for(
+        lambda: chat(kvseal, key, "Kept", temperature=0).headers["X-Kvseal-Cache"] == "hit", "a hit"
+    )
+    eighth = (64 << 20) - 10_000  # of an org's share
+    answer_with(eighth)
     with ExitStack() as stack:
 
         def unread():
-            wire = stack.enter_context(Wire(proven.port, receive_buffer=1 << 18))
+            wire = stack.enter_context(Wire(kvseal.port, receive_buffer=1 << 18))
             wire.post(key, chat_body(model="m"))
             assert wire.socket.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
             return wire
 
         reads, leaves, *_ = [unread() for _ in range(8)]
-        refusal = chat(proven, key, "Hello")
-        assert refusal.status == 429
-        assert refusal.json()["error"]["code"] == "too_many_large_replies"
-        assert chat(proven, proven.key("b/p/u"), "Hello").status == 200
+        hits = [chat(kvseal, key, "Kept", temperature=0, stream=way) for way in (False, True)]
+        for refusal in chat(kvseal, key, "Hello"), *hits:
+            assert refusal.status == 429
+            assert refusal.json()["error"]["code"] == "too_many_large_replies"
+        assert chat(kvseal, kvseal.key("b/p/u"), "Hello").status == 200
 
         # Each way of being done with a reply makes room for one more.
-        assert len(reads.response().body) > 60 << 20
+        assert len(reads.response().body) > eighth
         unread()
         leaves.socket.close()
         unread()

@@ -76,13 +76,12 @@ def test_no_bias_or_penalty_takes_the_engine_from_another_user(engine, gateway, 
         with Wire(gateway.port) as wire:
             return wire.post(keys[0], chat_body(temperature=0.01, **fields)).response().status
 
-    for penalty in 1e-40, 1e39:
-        assert status(repetition_penalty=penalty) == 400
-    assert status(logit_bias={"5": 1e39}) == 400
     is_vllm = engine.name == "vllm"
+    assert status(repetition_penalty=1e39) == 400
+    assert status(repetition_penalty=1e-40) == (400 if is_vllm else 200)
     assert status(logit_bias=dict.fromkeys(range(1025), 1)) == (400 if is_vllm else 200)
     # SGLang itself refuses a penalty above 2.
-    for penalty, bias in product((1e-12, 1e12 if is_vllm else 2), (-1e12, 1e12)):
+    for penalty, bias in product((1e-12, 1e12 if is_vllm else 2), (-1e30, 1e30)):
         biases = dict.fromkeys(range(1024), bias)
         assert status(repetition_penalty=penalty, logit_bias=biases) == 200
     assert chat(gateway, keys[1], fresh_text(), False).prompt_tokens

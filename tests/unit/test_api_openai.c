@@ -122,6 +122,18 @@ static void test_a_pattern_that_llama_server_would_fail_on_is_refused(void **sta
     }
 }
 
+static void test_a_penalty_is_bounded_on_vllm_alone(void **state) {
+    (void)state;
+    static const char *const bodies[] = {"{" HI ",'repetition_penalty':1e13}",
+                                         "{" HI ",'repetition_penalty':1e-13}"};
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        SCOPED(dialogue) vllm = {CHAT, {.engine = ENGINE_VLLM}};
+        SCOPED(dialogue) other = {CHAT, {.engine = ENGINE_LLAMA_SERVER}};
+        assert_fails(dialogue_ask(&vllm, bodies[i]), KVS_INVALID, "repetition_penalty");
+        assert_ok(dialogue_ask(&other, bodies[i]));
+    }
+}
+
 static void test_sglang_is_made_to_check_a_prompts_highest_token(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -152,9 +164,6 @@ static void test_refusals_name_the_field(void **state) {
         {CHAT, "{" HI ",'max_completion_tokens':-4294967295}", "max_completion_tokens"},
         {CHAT, "{" HI ",'top_logprobs':50000}", "top_logprobs"},
         {CHAT, "{" HI ",'logit_bias':{'1':{}}}", "logit_bias"},
-        {CHAT, "{" HI ",'logit_bias':{'1':-1e999}}", "logit_bias"},
-        {CHAT, "{" HI ",'repetition_penalty':1e13}", "repetition_penalty"},
-        {CHAT, "{" HI ",'repetition_penalty':1e-13}", "repetition_penalty"},
         {CHAT, "{" HI ",'tools':[{'type':'custom'}]}", "tools"},
         {"/v1/completions", "{'prompt':[{'prompt_string':'a'}]}", "prompt"},
         {"/v1/completions", "{'prompt':'a','prompt_embeds':'AA'}", "prompt_embeds"},
@@ -288,6 +297,7 @@ int main(void) {
         cmocka_unit_test(test_tensorrt_gets_only_fields_that_it_declares),
         cmocka_unit_test(test_a_limit_past_32_bits_does_not_wrap_on_llama_server),
         cmocka_unit_test(test_a_pattern_that_llama_server_would_fail_on_is_refused),
+        cmocka_unit_test(test_a_penalty_is_bounded_on_vllm_alone),
         cmocka_unit_test(test_sglang_is_made_to_check_a_prompts_highest_token),
         cmocka_unit_test(test_refusals_name_the_field),
         cmocka_unit_test(test_echo_goes_to_engines_that_honour_it),

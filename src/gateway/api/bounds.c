@@ -1,15 +1,14 @@
 #include "gateway/api/bounds.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "gateway/api/shape.h"
 #include "json/write.h"
 
-/* Within this bound and its inverse, a bias times a penalty is still a finite 32-bit logit. */
-#define MOST_SWAY 1e12
+/* vLLM multiplies or divides 32-bit logits by it, and they have to stay finite. */
+#define VLLM_MAX_PENALTY 1e12
 
 enum { VLLM_MAX_BIASES = 1024, NO_TOKEN = -1 };
 
@@ -33,10 +32,9 @@ kvs_status bounds_check_tokens(conversion *c, const char *key, const jnode *prom
 static kvs_status check_biases(conversion *c, const jnode *biases) {
     if (c->model->engine == ENGINE_VLLM && jnode_count(biases) > VLLM_MAX_BIASES)
         return SHAPE_REFUSE(c, "logit_bias", "may name at most 1024 tokens for this model");
-    double bias;
     JNODE_EACH_KEY(token, biases)
-        if (!jnode_double(token + 1, &bias) || fabs(bias) > MOST_SWAY)
-            return SHAPE_REFUSE(c, "logit_bias", "must map tokens to numbers from -1e12 to 1e12");
+        if (token[1].kind != J_NUMBER)
+            return SHAPE_REFUSE(c, "logit_bias", "must map tokens to numbers");
     return KVS_OK;
 }
 
@@ -63,12 +61,12 @@ kvs_status bounds_write_biases(conversion *c, const jnode *biases, const jnode *
     return KVS_OK;
 }
 
-/* What 0 and less mean is left to the engine. */
 kvs_status bounds_write_penalty(conversion *c, const jnode *value, buf *out) {
     double factor;
-    if (!jnode_double(value, &factor) || factor > MOST_SWAY ||
-        (factor > 0 && factor < 1 / MOST_SWAY))
-        return SHAPE_REFUSE(c, "repetition_penalty", "must be from 1e-12 to 1e12");
+    if (c->model->engine == ENGINE_VLLM &&
+        (!jnode_double(value, &factor) || factor < 1 / VLLM_MAX_PENALTY ||
+         factor > VLLM_MAX_PENALTY))
+        return SHAPE_REFUSE(c, "repetition_penalty", "must be from 1e-12 to 1e12 for this model");
     jwrite_raw(out, "repetition_penalty", jnode_raw(value));
     return KVS_OK;
 }
