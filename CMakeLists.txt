@@ -17,6 +17,8 @@ if(KVSEAL_SANITIZE OR KVSEAL_FUZZ)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  # Relocating the sanitizers' tables is a fifth of each start, and the tests make thousands.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
 else()
   add_compile_options(-fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
   add_link_options(-pie -Wl,-z,relro,-z,now)

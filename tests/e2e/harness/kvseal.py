@@ -31,6 +31,8 @@ def model(file: Path = TINY, args: Sequence[object] = (), **settings: Any) -> Se
     flags = [str(flag) for flag in args]
     if "--threads" not in flags:
         flags += ["--threads", "1"]
+    if file == TINY:  # it fits anywhere, and finding that out loads it twice
+        flags += ["--fit", "off"]
     entry = {"name": file.stem, "engine": "llama-server", "file": str(file), "slots": 2}
     return entry | {"context": 4096, "args": flags} | settings
 
