@@ -9,6 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     FUZZ_CHECK(timings_judge(&t) == KVS_OK && t.test.p_value >= 0 && t.test.p_value <= 1);
     SCOPED(buf) page = {0};
     render_timings_html(&page, "fuzz", &t);
-    FUZZ_CHECK(!slice_contains(buf_slice(&page), SLICE("nan")));
+    for (const char *at = buf_cstr(&page); (at = strstr(at, "nan")); at++)
+        FUZZ_CHECK(at[3] == 't'); /* as in "tenant"; any other is a number that went wrong */
     return 0;
 }
