@@ -183,13 +183,15 @@ def test_one_orgs_unread_replies_are_bounded_and_leave_room_for_another(mock, se
     answer_with(eighth)
     with ExitStack() as stack:
 
-        def unread():
-            wire = stack.enter_context(Wire(kvseal.port, receive_buffer=1 << 18))
-            wire.post(key, chat_body(model="m"))
-            assert wire.socket.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
-            return wire
+        def connect():
+            return stack.enter_context(Wire(kvseal.port, receive_buffer=1 << 18))
 
-        reads, leaves, *_ = [unread() for _ in range(8)]
+        def finds_room(wire):
+            wire.post(key, chat_body(model="m"))
+            return wire.socket.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
+
+        reads, leaves, *_ = wires = [connect() for _ in range(8)]
+        assert all(map(finds_room, wires))
         hits = [chat(kvseal, key, "Kept", temperature=0, stream=way) for way in (False, True)]
         for refusal in chat(kvseal, key, "Hello"), *hits:
             assert refusal.status == 429
@@ -198,9 +200,9 @@ def test_one_orgs_unread_replies_are_bounded_and_leave_room_for_another(mock, se
 
         # Each way of being done with a reply makes room for one more.
         assert len(reads.response().body) > eighth
-        unread()
+        assert finds_room(reads)
         leaves.socket.close()
-        unread()
+        wait_for(lambda: finds_room(connect()), "the thread of that connection to see it close")
 
 
 def test_no_text_crosses_between_tenants_under_load(kvseal):
