@@ -166,7 +166,6 @@ static void begin(request *r, const buf *events) {
 }
 
 kvs_status request_claim_reply(request *r, size_t bytes, refusal *why) {
-    budget_release(&r->reply_claim);
     kvs_status status = budget_raise(&r->lane->gateway->replies, r->org, bytes, &r->reply_claim);
     if (status != KVS_OK)
         budget_release(&r->reply_claim);
@@ -237,7 +236,10 @@ static void end_whole(request *r, slice body) {
         if ((code != 429 && code < 500) || !fail_over(r))
             fail(r, r->relay.why);
         release(r, CALL_REJECTED);
-    } else if (!hold_reply(r, json->len)) {
+        return;
+    }
+    budget_release(&r->reply_claim); /* the client's reply may be much smaller than the engine's */
+    if (!hold_reply(r, json->len)) {
         release(r, CALL_COMPLETE);
     } else {
         complete(r);

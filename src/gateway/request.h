@@ -62,7 +62,7 @@ KVS_MUST_USE kvs_status request_prepare(request *r, const api *a, pin *p, const 
 /* From here on the request lives until `settled`, which never comes from inside a call. */
 void request_run(request *r);
 
-/* Sets `reply_claim` to `bytes`. Without room it is left empty, and `why` is filled in. */
+/* Raises `reply_claim` to `bytes`. Without room it is left empty, and `why` is filled in. */
 KVS_MUST_USE kvs_status request_claim_reply(request *r, size_t bytes, refusal *why);
 
 /* The client has left: stops the work, and calls nothing more but `settled`. */
