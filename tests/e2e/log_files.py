@@ -10,10 +10,6 @@ from harness import Kvseal
 SEGMENT = 65536
 
 
-def exported(kvseal: Kvseal, *words: object) -> list[Any]:
-    return [json.loads(line) for line in kvseal.run("audit", "export", *words).stdout.splitlines()]
-
-
 def save(kvseal: Kvseal, name: str, *words: object) -> str:
     """Keeps a command's output as that file, and returns it."""
     text = kvseal.run(*words).stdout

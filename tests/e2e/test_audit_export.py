@@ -17,7 +17,7 @@ from admin_port import KvsealWithAdmin
 from harness import KVSEAL, Kvseal, ask, document, freeze, wait_for
 from harness.kvseal import check_sanitizers
 from harness.wire import CHAT
-from log_files import append, exported, save
+from log_files import append, save
 
 HOSTILE = '=1+1;@x,"\u00e9\u202e'
 STRANGERS = 200
@@ -44,10 +44,6 @@ def server():
         yield kvseal
 
 
-def records(server, *words):
-    return [each for each in exported(server, *words) if "seq" in each]
-
-
 def as_csv(server, *words):
     text = server.run("audit", "export", "--format", "csv", *words).stdout
     return list(csv.DictReader(io.StringIO(text)))
@@ -55,7 +51,7 @@ def as_csv(server, *words):
 
 def test_every_sort_of_event_is_recorded(server):
     def of(kind):
-        return [each for each in records(server) if each["kind"] == kind]
+        return [each for each in server.records() if each["kind"] == kind]
 
     assert len(of("request")) == len(of("request-end")) == 8
     assert [each["user"] for each in of("allocation")] == [r["user"] for r in of("request")[::2]]
@@ -82,18 +78,18 @@ def test_every_sort_of_event_is_recorded(server):
 @pytest.mark.parametrize("by_url", [False, True])
 def test_filters(server, by_url):
     way = ("--url", server.admin.url, "--admin-key", server.make_key("--role", "auditor")) * by_url
-    alice = exported(server, "acme/app/alice", *way)
-    every = records(server)
+    alice = server.exported("acme/app/alice", *way)
+    every = server.records()
     asked = [each for each in every if each["kind"] == "request"]
     assert alice == [each for each in every if each.get("user") == asked[0]["user"]]
     assert every[-1]["kind"] == "pseudonym-lookup"
-    assert exported(server, "acme", *way) == [each for each in every if each.get("org") == "acme"]
-    assert exported(server, "acme/web", "--kind", "Request, erasure", *way) == asked[4:6]
+    assert server.exported("acme", *way) == [each for each in every if each.get("org") == "acme"]
+    assert server.exported("acme/web", "--kind", "Request, erasure", *way) == asked[4:6]
     span = "--from", asked[2]["time"], "--to", asked[5]["time"]
-    assert exported(server, *span, "--kind", "request", *way) == asked[2:6]
-    assert exported(server, "--to", "2020-01-01", *way) == every[:1]
-    assert exported(server, "--from", "1d", *way) == every[1:]
-    assert exported(server, "--start", 7, *way) == every[7:]
+    assert server.exported(*span, "--kind", "request", *way) == asked[2:6]
+    assert server.exported("--to", "2020-01-01", *way) == every[:1]
+    assert server.exported("--from", "1d", *way) == every[1:]
+    assert server.exported("--start", 7, *way) == every[7:]
     assert "No record" in server.run("audit", "export", "ACME", *way).stderr
     for name in "bob", "Alice":
         done = server.run("audit", "export", f"acme/app/{name}", *way, status=1)
@@ -130,7 +126,7 @@ def test_only_a_whole_export_verifies(server):
 
 def test_csv_loses_nothing_and_runs_nothing(server):
     rows = as_csv(server)
-    for row, record in zip(rows, records(server), strict=True):
+    for row, record in zip(rows, server.records(), strict=True):
         cells = {name: text for name, text in row.items() if text}
         read = json.loads(cells.pop("details")) | cells | {"seq": int(row["seq"])}
         if record.get("org") == HOSTILE:
@@ -147,8 +143,8 @@ def ocsf_validator(version, class_uid):
 
 
 def test_ocsf_events_fit_the_schema(server):
-    events = exported(server, "--format", "ocsf")
-    for event, record in zip(events, records(server), strict=True):
+    events = server.exported("--format", "ocsf")
+    for event, record in zip(events, server.records(), strict=True):
         validator = ocsf_validator(event["metadata"]["version"], event["class_uid"])
         validator.validate(event)
         assert event["type_uid"] == event["class_uid"] * 100 + event["activity_id"]
@@ -195,18 +191,18 @@ def last_words(process, status):
 
 def test_an_orgs_auditor_sees_only_that_org(server):
     way = "--url", server.admin.url, "--admin-key", server.make_key("--role", "auditor", "acme")
-    own = exported(server, "acme")
+    own = server.exported("acme")
     assert {each["org"] for each in own} == {"acme"}
-    assert exported(server, *way) == exported(server, "--start", 0, *way) == own
+    assert server.exported(*way) == server.exported("--start", 0, *way) == own
     assert as_csv(server, *way) == as_csv(server, "acme")
-    ocsf = exported(server, "--format", "ocsf", *way)
+    ocsf = server.exported("--format", "ocsf", *way)
     assert [json.loads(event["raw_data"]) for event in ocsf] == own
-    assert not exported(server, "--kind", "tier,alert", *way)
+    assert not server.exported("--kind", "tier,alert", *way)
     with following(server, *way) as (_, printed):
         wait_for(lambda: own[-1] in printed(), "the follower")
         assert printed() == own
 
-    theirs = exported(server, HOSTILE, "--kind", "request")[0]["user"]
+    theirs = server.exported(HOSTILE, "--kind", "request")[0]["user"]
     assert not server.admin.request(
         "POST", "/v1/audit/export", {"user": theirs}, key=way[-1]
     ).json()["lines"]
@@ -229,7 +225,7 @@ def test_a_follower_resumes_without_gap_or_repeat(server, by_url):
             start = int(last_words(process, 0).split("--start ")[1].strip(".\n"))
             seen += printed()
         server.key("meanwhile/app")
-    assert seen == records(server)[:start]
+    assert seen == server.records()[:start]
 
 
 def test_a_follower_holds_no_lock_and_notices_another_log():

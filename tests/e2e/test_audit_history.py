@@ -7,7 +7,7 @@ import pytest
 
 from admin_port import KvsealWithAdmin
 from harness import Kvseal, wait_for
-from log_files import SEGMENT, append, exported, save
+from log_files import SEGMENT, append, save
 
 OFFLINE = ("log.jsonl", "--trust", "trust.json")
 
@@ -171,12 +171,12 @@ def test_pruning_keeps_proofs_and_cannot_be_feigned(node):
     assert "does not say that they were pruned" in refusal(node, *OFFLINE)
     first.write_bytes(intact)
 
-    between = exported(node, "--start", SEGMENT, "--kind", "log-recovered")[0]["time"]
+    between = node.exported("--start", SEGMENT, "--kind", "log-recovered")[0]["time"]
     assert prune(between) == {"first_kept": SEGMENT, "records": SEGMENT, "dry_run": False}
     start(node, url)
     assert prune("2999-01", *url)["first_kept"] == 2 * SEGMENT
     assert [file.exists() for file in (first, second, third)] == [False, False, True]
-    assert [each["records"] for each in exported(node, "--kind", "log-prune")] == [SEGMENT] * 2
+    assert [each["records"] for each in node.exported("--kind", "log-prune")] == [SEGMENT] * 2
 
     node.key("acme/app/bob")
     node.run("erase", "acme/app/bob", "-o", "bob.jws")

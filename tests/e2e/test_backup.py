@@ -120,7 +120,7 @@ def test_a_backup_taken_during_writes_holds_every_key_that_its_log_records(node,
         writes[5].result()
         saved = back_up(node)
     empty.run("restore", saved, "--keys", "keep")
-    logged = {record["key_id"] for record in empty.records() if record["kind"] == "key-create"}
+    logged = {record["key_id"] for record in empty.records("key-create")}
     assert logged and logged <= key_ids(empty)
 
 

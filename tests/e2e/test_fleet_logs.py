@@ -40,7 +40,7 @@ def nodes(servers):
 
 
 def kinds(node, *words):
-    return [record["kind"] for record in log_files.exported(node, *words)]
+    return [record["kind"] for record in node.exported(*words)]
 
 
 def origin(node):
@@ -78,7 +78,7 @@ def test_a_departed_nodes_log_and_certificate_verify_from_another(departed):
     assert (offline["origin"], offline["records"]) == (gone, export.count("\n") - 1)
     assert kinds(a, "--node", gone, "--kind", "erasure") == ["erasure"]
     assert "erasure" not in kinds(a)
-    assert log_files.exported(a, "--node", "b", "--start", 2)[0]["seq"] == 2
+    assert a.exported("--node", "b", "--start", 2)[0]["seq"] == 2
 
     logs = a.json("audit", "verify", "--trust", "trust.json", "--since", "b.jsonl")["logs"]
     assert [log["node"] for log in logs] == ["b", "a"]

@@ -81,7 +81,7 @@ def test_the_whole_state_moves(serve, postgres, vault):
     log_files.save(node, "trust.json", "trust")
     node.run("verify", "bob.cert", "--trust", "trust.json")
     node.run("audit", "verify", "--since", "checkpoint")
-    assert "migrate" in {r["kind"] for r in log_files.exported(node, "--node", "a")}
+    assert "migrate" in {r["kind"] for r in node.exported("--node", "a")}
     assert "ask each node" in node.run("report", "--format", "json").stdout
     node.stop()
     node.settings = alone

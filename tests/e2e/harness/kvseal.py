@@ -126,10 +126,14 @@ class Kvseal(Server):
         """The parsed output of `kvseal WORDS --json`."""
         return json.loads(self.run(*words, "--json", status=status).stdout)
 
+    def exported(self, *words: object) -> list[Any]:
+        """The parsed lines of `kvseal audit export WORDS`."""
+        return list(map(json.loads, self.run("audit", "export", *words).stdout.splitlines()))
+
     def records(self, *kinds: str) -> list[Any]:
         """The audit log's records of those kinds, or all. A running server adds some by itself,
         such as its tiers' sums, so two readings of the whole log need not be equal."""
-        lines = map(json.loads, self.run("audit", "export").stdout.splitlines())
+        lines = self.exported()
         return [each for each in lines if "seq" in each and (not kinds or each["kind"] in kinds)]
 
     def status(self) -> Any:
