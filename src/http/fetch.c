@@ -173,6 +173,7 @@ kvs_status fetch(fetcher *f, const fetch_request *request, fetch_reply *reply) {
     long connects = 0;
     curl_easy_getinfo(f->easy, CURLINFO_NUM_CONNECTS, &connects);
     reply->reconnected = connects > 0;
+    reply->unsent = code == CURLE_COULDNT_CONNECT || code == CURLE_SEND_ERROR;
     curl_easy_reset(f->easy);
     TRY(t.refusal);
     if (code != CURLE_OK)

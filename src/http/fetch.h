@@ -29,6 +29,7 @@ typedef struct {
     int status;
     uint64_t retry_after_s; /* 0 if the header is absent */
     bool reconnected;       /* a new connection was made for it */
+    bool unsent;            /* the connection failed before the whole request had left */
     buf body;
 } fetch_reply;
 

@@ -17,7 +17,11 @@ kvs_status control_call(const control *c, const char *path, const buf *body, con
         TRY(buf_status(body));
         request.body = buf_slice(body);
     }
-    TRY_IN(fetch(NULL, &request, &reply->http), "llama-server did not answer %s", path);
+    kvs_status status = fetch(NULL, &request, &reply->http);
+    /* The engine closes a silent connection, as when this process was paused after connecting. */
+    if (status != KVS_OK && reply->http.unsent)
+        status = fetch(NULL, &request, &reply->http);
+    TRY_IN(status, "llama-server did not answer %s", path);
     bool is_json = jdoc_scan(&reply->json, buf_slice(&reply->http.body)) == KVS_OK;
     if (!is_json)
         reply->json.root = NULL;
