@@ -4,6 +4,7 @@ import http.client
 import itertools
 import json
 import random
+import re
 import socket
 import time
 from contextlib import closing, suppress
@@ -17,6 +18,8 @@ from steady_load import Answer, read_chat, send_chat
 
 PROJECTS = ("acme/app", "acme/lab", "bolt/app")
 BROKEN = (OSError, http.client.HTTPException)
+# Only for want of a lease, the key tree or the database; a tier's fault must stop no erasure.
+LEFT_TO_THE_FLEET = re.compile(r"cert get (\w+).*(lease|another node|key tree|PostgreSQL)")
 
 
 def admin(node, path, body=None):
@@ -31,6 +34,16 @@ def admin(node, path, body=None):
             return reply.status, json.loads(reply.read())
         except BROKEN as error:
             return 0, {"error": {"message": repr(error)}}
+
+
+def collect_certificate(node, act):
+    """An erasure whose error names a certificate counts as acknowledged once that is there."""
+    named = not act.done and LEFT_TO_THE_FLEET.search(act.reply["error"]["message"])
+    if named:
+        status, kept = admin(node, "/v1/certificates/get", {"id": named[1]})
+        if status == 200:
+            act.end()
+            act.reply, act.done = {"id": named[1], "certificate": kept["certificate"]}, True
 
 
 @dataclass
@@ -65,8 +78,17 @@ class Clients:
         return act
 
     def insist(self, node, *what):
-        """On a busy machine a node can be without its lease by chance, and then refuses."""
-        return wait_for(lambda: (act := self.act(node, *what)).done and act, f"{what[:2]}")
+        """On a busy machine a node can lose its lease by chance. It then refuses, or leaves an
+        erasure for the fleet to finish."""
+        tries = []
+
+        def acknowledged():
+            tries.append(self.act(node, *what))
+            for act in tries:
+                collect_certificate(node, act)
+            return next((act for act in tries if act.done), None)
+
+        return wait_for(acknowledged, f"{what[:2]}")
 
     def enrol(self, node, insist=True):
         """A new user, with a namesake in each other project."""

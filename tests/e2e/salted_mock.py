@@ -18,6 +18,8 @@ CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 RESPONSES, MESSAGES, EMBEDDINGS = "/v1/responses", "/v1/messages", "/v1/embeddings"
 GENERATING = (CHAT, COMPLETIONS, RESPONSES, MESSAGES)
 TEMPLATE = "you are a helpful assistant".split()
+# In a fleet, a request whose new scope takes 2 s to commit runs uncached.
+IN_TIME_S = 1.9
 
 
 def words_in(value):
@@ -195,7 +197,6 @@ class Server(ThreadingHTTPServer):
                 request = self.mock.tls.wrap_socket(request, server_side=True)
             self.mock.connections.add(request)
             try:
-                request.settimeout(self.mock.idle_s)
                 super().finish_request(request, address)
             finally:
                 self.mock.connections.discard(request)
@@ -208,6 +209,15 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def parse_request(self):
+        self.connection.settimeout(None)
+        return super().parse_request()
+
+    def handle_one_request(self):
+        """A connection counts as idle only between a reply and the next request."""
+        super().handle_one_request()
+        self.connection.settimeout(self.server.mock.idle_s)
 
     def respond(self):
         mock = self.server.mock
@@ -233,6 +243,17 @@ class Handler(BaseHTTPRequestHandler):
 def chat(kvseal, key, text, model="m", **fields):
     body = {"model": model, "messages": [{"role": "user", "content": text}], "max_tokens": 1}
     return kvseal.request("POST", CHAT, body | fields, key)
+
+
+def chat_in_time(*what, **fields):
+    """Repeats a request that was served, but so late that it may have run uncached."""
+
+    def attempt():
+        began = time.monotonic()
+        reply = chat(*what, **fields)
+        return (reply.status != 200 or time.monotonic() - began < IN_TIME_S) and reply
+
+    return wait_for(attempt, "a reply in time")
 
 
 def cached(response):

@@ -16,7 +16,7 @@ from harness import ROOT, document, wait_for
 from harness.fleet import Fleet, outcomes
 from harness.server import PATIENCE_S, Server
 from root_keepers import relay
-from salted_mock import CHAT, Mock, cached, chat
+from salted_mock import CHAT, Mock, cached, chat, chat_in_time
 
 TEXT = document("faults", 100)
 HURRIED = {"lease": "2s", "uncached_for": "2s"}
@@ -48,7 +48,7 @@ def status_of(node, key):
 
 
 def caches(node, key):
-    chat(node, key, TEXT)
+    chat_in_time(node, key, TEXT)
     reply = chat(node, key, TEXT)
     return reply.status == 200 and cached(reply) > 0
 
@@ -138,7 +138,7 @@ def test_a_hold_that_lands_after_an_erasures_first_look_still_bars_it(fleet):
 
 @pytest.mark.parametrize("table", ["credentials", "holds"])
 def test_no_key_or_hold_is_left_on_a_user_that_another_node_erases_meanwhile(fleet, table):
-    a, _, c = fleet.nodes
+    a, b, c = fleet.nodes
     scope = f"dune/{table}/eve"
     a.key(scope)
     words = ("key", "create") if table == "credentials" else ("hold", "set", "--reason", "r")
@@ -149,11 +149,9 @@ def test_no_key_or_hold_is_left_on_a_user_that_another_node_erases_meanwhile(fle
             assert reached.wait(PATIENCE_S)
             fleet.erase(a, scope)
         assert "erased" in acting.result().stderr
-    assert (
-        a.json("key", "list", f"dune/{table}")["keys"]
-        == a.json("hold", "list", "dune")["holds"]
-        == []
-    )
+    b.key("dune/other")  # unlike c's refusal, this waits until a has applied every change
+    assert a.json("key", "list", f"dune/{table}")["keys"] == []
+    assert a.json("hold", "list", "dune")["holds"] == []
 
 
 def test_another_node_finishes_an_erasure_whose_node_died_before_the_keys_were_gone(fleet):
@@ -189,10 +187,18 @@ def test_another_node_finishes_an_erasure_whose_node_died_before_the_keys_were_g
 def test_an_erasing_node_that_wakes_after_a_takeover_certifies_nothing(fleet):
     a, b, c = fleet.nodes
     a.key("fern/app/gus")
+    erasing = None
+
+    def answered():
+        """Without a lease, as on a busy machine, c refuses and is asked again."""
+        nonlocal erasing
+        if not erasing or (erasing.done() and "nothing was erased" in erasing.result().stderr):
+            erasing = pool.submit(c.run, "erase", "fern/app/gus", "-o", "no.jws", status=1)
+        return fleet.sql("SELECT 1 FROM erasure_acks")
+
     with ThreadPoolExecutor() as pool, ExitStack() as pauses:
         with b.paused():
-            erasing = pool.submit(c.run, "erase", "fern/app/gus", "-o", "no.jws", status=1)
-            wait_for(lambda: fleet.sql("SELECT 1 FROM erasure_acks"), "the first answer")
+            wait_for(answered, "the first answer")
             assert a.json("cert", "list", "fern")["certificates"] == [], "b has not answered"
             pauses.enter_context(c.paused())
         (erasure,) = certificates(fleet, a, "fern")

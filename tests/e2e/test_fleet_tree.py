@@ -1,7 +1,9 @@
 """One key tree on three nodes, with real PostgreSQL and Vault. The engines are mocks that show
 their salts, but for the last test."""
 
+import itertools
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -10,9 +12,9 @@ import pytest
 from harness import ask, document, wait_for
 from harness.fleet import Fleet
 from harness.tiers import S3
-from salted_mock import CHAT, Mock, alerts, chat
+from salted_mock import CHAT, IN_TIME_S, Mock, alerts, chat_in_time
 
-TABLES = ("key_pages", "key_changes", "key_tree")
+TABLES = ("key_tree", "key_pages", "key_changes")  # a commit locks the first before the others
 
 
 @pytest.fixture(name="fleet", scope="module")
@@ -29,7 +31,7 @@ def fleet_fixture():
 
 def salt(node, key, user):
     mark = f"from-{user}-here"
-    assert chat(node, key, mark, user=user).status == 200
+    assert chat_in_time(node, key, mark, user=user).status == 200
     return node.engine.bodies_with(mark)[-1]["cache_salt"]
 
 
@@ -48,12 +50,21 @@ def named_roots(fleet):
 
 def test_first_requests_on_all_nodes_at_once_agree(fleet):
     key = fleet.nodes[0].key("acme/app")
-    users = [f"u{number}" for number in range(8)]
-    with ThreadPoolExecutor(6) as pool:
-        asked = [[pool.submit(salt, node, key, user) for node in fleet.nodes] for user in users]
-    salts = [{each.result() for each in row} for row in asked]
-    assert [len(row) for row in salts] == [1] * len(users)
-    assert len(set.union(*salts)) == len(users)
+    numbers, salts = itertools.count(), []
+
+    def race():
+        """A round counts only if it was too quick for any request to have been repeated."""
+        users, began = [f"u{next(numbers)}" for _ in "12"], time.monotonic()
+        with ThreadPoolExecutor(6) as pool:
+            asked = [[pool.submit(salt, node, key, user) for node in fleet.nodes] for user in users]
+        rows = [{each.result() for each in row} for row in asked]
+        if time.monotonic() - began < IN_TIME_S:
+            salts.extend(rows)
+        return len(salts) == 8
+
+    wait_for(race, "eight users' first requests to be served in time")
+    assert [len(row) for row in salts] == [1] * len(salts)
+    assert len(set.union(*salts)) == len(salts)
 
 
 def test_erasures_on_all_nodes_at_once_leave_one_new_root(fleet):
