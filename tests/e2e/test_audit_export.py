@@ -50,9 +50,7 @@ def as_csv(server, *words):
 
 
 def test_every_sort_of_event_is_recorded(server):
-    def of(kind):
-        return [each for each in server.records() if each["kind"] == kind]
-
+    of = server.records
     assert len(of("request")) == len(of("request-end")) == 8
     assert [each["user"] for each in of("allocation")] == [r["user"] for r in of("request")[::2]]
     assert sum(each["blocks"]["written"] for each in of("request-end")) > 0
